@@ -1,0 +1,1 @@
+"""Fill gaps in time series with a learned, differentiable Whittaker smoother."""

@@ -1,0 +1,1 @@
+"""Series, their readers, masking and normalisation."""

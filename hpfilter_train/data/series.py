@@ -1,0 +1,87 @@
+"""The one container in which data leave the readers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from hpfilter_train.errors import InputError
+
+SECONDS = {"seconds": 1.0, "months": 365.2425 * 86400 / 12}
+
+
+@dataclass(frozen=True)
+class Step:
+    """The unit in which times, and so alpha, are counted: as a rule the median step of the data."""
+
+    size: float
+    # Months make monthly, quarterly and yearly dates equally spaced. "units" is a time column of plain numbers.
+    unit: Literal["seconds", "months", "units"]
+
+    def __str__(self) -> str:
+        size, unit = self.size, str(self.unit)
+        if unit == "seconds":
+            larger = (("days", 86400), ("hours", 3600), ("minutes", 60))
+            size, unit = next(((size / n, name) for name, n in larger if size >= n), (size, unit))
+        return f"{size:g} {unit[:-1] if size == 1 else unit}"
+
+    def __truediv__(self, other: Step) -> float:
+        if self.unit == other.unit:
+            return self.size / other.size
+        if "units" in (self.unit, other.unit):
+            raise InputError(
+                f"A step of {self} cannot be compared with one of {other}: one counts dates and the other plain "
+                "numbers. Give both data sets the same kind of time column."
+            )
+        return self.size * SECONDS[self.unit] / (other.size * SECONDS[other.unit])
+
+
+@dataclass(frozen=True)
+class Series:
+    """N series of up to T times and C channels. A shorter series is padded at its end."""
+
+    values: np.ndarray  # [N, T, C] floats in the data's units; NaN where not observed, and in the padding
+    times: np.ndarray  # [T] or [N, T] float64, counted in `step`; strictly increasing, through the padding too
+    step: Step
+    channels: tuple[str, ...]
+    dates: np.ndarray | None = None  # datetime64, shaped like `times`; None if the times are plain numbers
+    lengths: np.ndarray | None = None  # [N]; None if nothing is padded
+    ids: np.ndarray | None = None  # [N] labels for messages and plots
+    covariates: np.ndarray | None = None  # [N, T, K] inputs that are not reconstructed; NaN where missing
+    covariate_names: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def observed(self) -> np.ndarray:
+        return ~np.isnan(self.values)
+
+    def length_of_each(self) -> np.ndarray:
+        return np.full(len(self), self.values.shape[1]) if self.lengths is None else self.lengths
+
+    def label(self, index: int) -> str:
+        return str(index if self.ids is None else self.ids[index])
+
+    def take(self, rows: np.ndarray | slice) -> Series:
+        """The series at `rows`."""
+
+        def pick(array: np.ndarray | None) -> np.ndarray | None:
+            return None if array is None else array[rows]
+
+        shared = self.times.ndim == 1
+        return replace(
+            self,
+            values=self.values[rows],
+            times=self.times if shared else self.times[rows],
+            dates=self.dates if shared else pick(self.dates),
+            lengths=pick(self.lengths),
+            ids=pick(self.ids),
+            covariates=pick(self.covariates),
+        )
+
+    def counted_in(self, step: Step) -> Series:
+        """The same series, with times counted in another step."""
+        return replace(self, times=self.times * (self.step / step), step=step)
