@@ -82,6 +82,27 @@ class Series:
             covariates=pick(self.covariates),
         )
 
+    def cut(self, rows: np.ndarray, steps: np.ndarray) -> Series:
+        """Pieces of series: piece `i` is series `rows[i]` at the consecutive `steps[i]`."""
+        cells = (rows[:, None], steps)
+        at = steps if self.times.ndim == 1 else cells
+        return replace(
+            self,
+            values=self.values[cells],
+            times=self.times[at],
+            dates=None if self.dates is None else self.dates[at],
+            lengths=None if self.lengths is None else (steps < self.lengths[rows, None]).sum(1),
+            ids=rows if self.ids is None else self.ids[rows],
+            covariates=None if self.covariates is None else self.covariates[cells],
+        )
+
     def counted_in(self, step: Step) -> Series:
         """The same series, with times counted in another step."""
         return replace(self, times=self.times * (self.step / step), step=step)
+
+
+def dated_series(values: np.ndarray, dates: np.ndarray, channels: tuple[str, ...]) -> Series:
+    """Series that share sorted `dates`, with times counted in their median step."""
+    seconds = (dates - dates[0]) / np.timedelta64(1, "s")
+    step = float(np.median(np.diff(seconds)))
+    return Series(values, seconds / step, Step(step, "seconds"), channels, dates)

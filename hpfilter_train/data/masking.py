@@ -1,0 +1,73 @@
+"""Ways to hide observations. Each maps `observed [B, T, C]` and a generator to the `hidden` cells among them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpfilter_train.building import require_count, require_fraction
+
+Masking = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+
+
+@dataclass(frozen=True)
+class _Rate:
+    rate: float
+
+    def __post_init__(self) -> None:
+        require_fraction("masking.rate", self.rate)
+
+
+class CellMasking(_Rate):
+    """Single cells, each on its own."""
+
+    def __call__(self, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return observed & (rng.random(observed.shape, dtype=np.float32) < self.rate)
+
+
+class DateMasking(_Rate):
+    """All channels of a series at a date, as a cloud takes them."""
+
+    def __call__(self, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return observed & (rng.random((*observed.shape[:2], 1)) < self.rate)
+
+
+@dataclass(frozen=True)
+class RunMasking(_Rate):
+    """Runs of 2 to `max_length` steps, in one channel or, a quarter of the time, in all."""
+
+    max_length: int = 24
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("masking.max_length", self.max_length, 2)
+
+    def __call__(self, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        # Runs overlap, so a cell is spared with probability exp(−cover).
+        cover = -np.log1p(-self.rate)
+        alone = self._runs(observed.shape, 0.75 * cover, rng)
+        together = self._runs((*observed.shape[:2], 1), 0.25 * cover, rng)
+        return observed & (alone | together)
+
+    def _runs(self, shape: tuple[int, ...], cover: float, rng: np.random.Generator) -> np.ndarray:
+        series, steps, channels = shape
+        sizes = np.arange(2, max(2, min(self.max_length, steps // 4)) + 1)
+        odds = (1 / sizes) / (1 / sizes).sum()
+        # Runs may start before the series does, so that its first cells are hidden as often as the rest.
+        count = rng.poisson(cover * series * channels * (steps + sizes[-1]) / (sizes @ odds))
+        lengths = rng.choice(sizes, count, p=odds)
+        run = np.repeat(np.arange(count), lengths)
+        step = (rng.integers(-sizes[-1], steps, count) - lengths.cumsum() + lengths)[run] + np.arange(len(run))
+        inside = (step >= 0) & (step < steps)
+        run, step = run[inside], step[inside]
+        hidden = np.zeros(shape, bool)
+        hidden[rng.integers(series, size=count)[run], step, rng.integers(channels, size=count)[run]] = True
+        return hidden
+
+
+class MixedMasking(RunMasking):
+    """Single cells and runs, half each."""
+
+    def __call__(self, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        half = 1 - (1 - self.rate) ** 0.5
+        return CellMasking(half)(observed, rng) | RunMasking(half, self.max_length)(observed, rng)

@@ -1,0 +1,156 @@
+"""Which observations are held out for validation and test. No split depends on the run's seed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hpfilter_train.building import require_count, require_fraction
+from hpfilter_train.data.masking import CellMasking, MixedMasking
+from hpfilter_train.data.series import Series
+from hpfilter_train.errors import InputError
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Series with some observations taken out, and those observations."""
+
+    series: Series
+    target: np.ndarray  # [N, T, C]; NaN except on the hidden cells
+
+    @property
+    def hidden(self) -> np.ndarray:
+        return ~np.isnan(self.target)
+
+    def take(self, rows: np.ndarray | slice) -> Holdout:
+        return Holdout(self.series.take(rows), self.target[rows])
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Series
+    validation: Holdout
+    test: Holdout
+
+    def __post_init__(self) -> None:
+        counts = [int(cells.sum()) for cells in (self.train.observed, self.validation.hidden, self.test.hidden)]
+        if counts[0] < 2 or 0 in counts:
+            raise InputError(
+                "The data are too few to train on: the split leaves {} cells for training, {} for validation and {} "
+                "for test. Use more data, change data.split, or run `hpfilter fill` without a model.".format(*counts)
+            )
+
+
+def hold_out(series: Series, hidden: np.ndarray) -> Holdout:
+    """Take the cells where `hidden`, which broadcasts against the values, out of `series`."""
+    visible = replace(series, values=np.where(hidden, np.nan, series.values))
+    return Holdout(visible, np.where(hidden, series.values, np.nan))
+
+
+def acquisitions(series: Series) -> np.ndarray:
+    """Number the distinct times of all series in order, as `[1 or N, T]`. Padding gets −1."""
+    if series.times.ndim == 1:
+        return np.arange(len(series.times))[None]
+    real = np.arange(series.times.shape[1]) < series.length_of_each()[:, None]
+    distinct, position = np.unique(series.times[real], return_inverse=True)
+    # One overpass reaches its pixels at slightly different times. The second test keeps a dense crowd of
+    # unrelated times from chaining into one acquisition.
+    number = np.r_[0, np.cumsum(np.diff(distinct) > 0.02)]
+    start = distinct[np.searchsorted(number, number)]
+    number = np.r_[0, np.cumsum((np.diff(number) > 0) | (np.diff((distinct - start) // 0.5) > 0))]
+    numbers = np.full(real.shape, -1)
+    numbers[real] = number[position]
+    return numbers
+
+
+def _nested(series: Series, validation: np.ndarray, test: np.ndarray) -> Split:
+    # The test sees the validation cells as input, as a later fill would; nothing else sees the test cells.
+    tested = hold_out(series, test)
+    validated = hold_out(tested.series, validation)
+    return Split(validated.series, validated, tested)
+
+
+@dataclass(frozen=True)
+class DateSplit:
+    """Every `every`-th acquisition is test, from `offset` on, and those halfway between are validation.
+
+    They are hidden from all series, since the pixels of a site share each date's haze and weather.
+    """
+
+    every: int = 5
+    offset: int = 0
+
+    def __post_init__(self) -> None:
+        require_count("data.split.every", self.every, 3)
+        require_count("data.split.offset", self.offset, 0)
+
+    def __call__(self, series: Series) -> Split:
+        turn = (acquisitions(series)[..., None] - self.offset) % self.every
+        return _nested(series, turn == self.every // 2, turn == 0)
+
+
+@dataclass(frozen=True)
+class _RandomSplit:
+    rate: float = 0.1
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_fraction("data.split.rate", self.rate)
+        require_count("data.split.seed", self.seed, 0)
+
+    def _apart(self, *parts: Series) -> Split:
+        # As in the published protocol, the hidden share of the training cells is lost to training too.
+        rng = np.random.default_rng(self.seed)
+        train, validation, test = (hold_out(part, CellMasking(self.rate)(part.observed, rng)) for part in parts)
+        return Split(train.series, validation, test)
+
+
+@dataclass(frozen=True)
+class CellSplit(_RandomSplit):
+    """Single cells and runs all over the data: the share `rate` for test, and as many for validation."""
+
+    max_length: int = 24
+
+    def __call__(self, series: Series) -> Split:
+        rng = np.random.default_rng(self.seed)
+        masking, observed = MixedMasking(self.rate, self.max_length), series.observed
+        test = masking(observed, rng)
+        return _nested(series, masking(observed, rng), test)
+
+
+@dataclass(frozen=True)
+class SeriesSplit(_RandomSplit):
+    """Whole series go to validation and test, where the share `rate` of their cells is hidden."""
+
+    validation: float = 0.16
+    test: float = 0.2
+
+    def __call__(self, series: Series) -> Split:
+        require_fraction("data.split.validation", self.validation)
+        require_fraction("data.split.test", self.test)
+        order = np.random.default_rng(self.seed).permutation(len(series))
+        cuts = [round(len(series) * share) for share in (self.test, self.test + self.validation)]
+        return self._apart(*(series.take(np.sort(rows)) for rows in reversed(np.split(order, cuts))))
+
+
+@dataclass(frozen=True)
+class TimeSplit(_RandomSplit):
+    """The first calendar months train, the next validate and the rest test, in windows that are each seen alone."""
+
+    train_months: int = 14
+    validation_months: int = 5
+    window: int = 48
+
+    def __call__(self, series: Series) -> Split:
+        require_count("data.split.window", self.window, 3)
+        if series.dates is None or series.dates.ndim > 1:
+            raise InputError("TimeSplit needs dates that all series share. Use CellSplit or SeriesSplit for these.")
+        month = series.dates.astype("datetime64[M]").astype(int)
+        cuts = np.searchsorted(month - month[0], [self.train_months, self.train_months + self.validation_months])
+        train, *later = np.split(np.arange(len(month)), cuts)
+        windows = [steps[: len(steps) // self.window * self.window].reshape(-1, self.window) for steps in later]
+        rows = np.arange(len(series))
+        return self._apart(
+            *(series.cut(np.repeat(rows, len(steps)), np.tile(steps, (len(rows), 1))) for steps in [train[None], *windows])
+        )
