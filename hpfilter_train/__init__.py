@@ -11,6 +11,7 @@ if TYPE_CHECKING:
         hpfilter,
         select_alpha,
         solveh_banded,
+        sparse_solve,
         whittaker_posterior,
         whittaker_smooth,
     )
@@ -22,6 +23,7 @@ __all__ = [
     "load_model",
     "select_alpha",
     "solveh_banded",
+    "sparse_solve",
     "whittaker_posterior",
     "whittaker_smooth",
 ]

@@ -1,0 +1,50 @@
+// The C interface of the native library. hpfilter_train/solver/native.py mirrors it, field for field.
+#pragma once
+
+#include <stdint.h>
+
+enum { HPF_ABI = 1, HPF_MAX_ORDER = 6, HPF_MAX_PENALTIES = 6 };
+
+// A = W + sum of D' diag(alpha) D, where W is zero wherever y is NaN.
+enum HpfTask {
+  HPF_SOLVE,      // out = A^-1 W y, or A^-1 rhs if there is one
+  HPF_GRADIENTS,  // from the gradient of the fit in rhs: those of y (out), weights (extra) and alphas (rows)
+  HPF_SCORE,      // out = the minimised objective and extra = log det A, one step long
+  HPF_VARIANCE,   // out = diag(A^-1) and rows = diag(D A^-1 D'). Never grouped
+  HPF_BANDED,     // out = M^-1 y, with the lower band of M in weights; extra = the first bad pivot, or -1
+};
+
+enum HpfFlag { HPF_BAD_VALUE = 1, HPF_UNEVEN = 2, HPF_BAD_PIVOT = 4, HPF_NO_MEMORY = 8 };
+
+// A [series, step, channel] array of float or double. Strides count elements, and 0 shares an axis.
+// A null output is not computed.
+struct HpfArray {
+  void* data;
+  int64_t is_double, series, step, channel;
+};
+
+struct HpfProblem {
+  int64_t task, series, steps, channels;
+  // One lane takes all channels of a series, which share weights and alphas; `extra` and `rows` of
+  // HPF_GRADIENTS are then summed over them. CPU only.
+  int64_t grouped;
+  int64_t check;       // whether to look for bad values
+  int64_t step_ratio;  // flag times whose largest step exceeds the smallest this many times
+  int64_t bandwidth, penalties, orders[HPF_MAX_PENALTIES];
+  HpfArray y, rhs, weights, times, out, extra, alphas[HPF_MAX_PENALTIES], rows[HPF_MAX_PENALTIES];
+};
+
+#define HPF_API extern "C" __attribute__((visibility("default")))
+
+HPF_API int hpf_abi();
+
+// "avx512", "avx2" or "portable": the widest that the machine has and HPFILTER_VECTOR_PATH allows.
+HPF_API const char* hpf_vector_path();
+
+// Returns a sum of HpfFlag.
+HPF_API int hpf_run_cpu(const HpfProblem* problem, int threads);
+
+// These exist only in a build with CUDA. hpf_run_cuda returns null, or the text of the launch's error.
+HPF_API const char* hpf_cuda_architectures();
+HPF_API int64_t hpf_cuda_workspace_bytes(const HpfProblem* problem);
+HPF_API const char* hpf_run_cuda(const HpfProblem* problem, void* workspace, int* flags, int device, void* stream);

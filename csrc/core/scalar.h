@@ -1,0 +1,58 @@
+// The operations that the numerics need of a value, for one double. cpu/pack.h gives the same for a vector.
+#pragma once
+
+#include <math.h>
+#include <string.h>
+
+#include "../api.h"
+
+#ifdef __CUDACC__
+#define HPF_INLINE __host__ __device__ __forceinline__
+#define HPF_STAGE __device__ __forceinline__
+#define HPF_UNROLL _Pragma("unroll")
+#else
+#define HPF_INLINE inline __attribute__((always_inline))
+#define HPF_STAGE __attribute__((noinline))
+#define HPF_UNROLL _Pragma("GCC unroll 8")
+#endif
+
+// The core is compiled once for each instruction set. Internal linkage keeps the linker from mixing them.
+namespace {
+
+constexpr double kInfinity = __builtin_huge_val();
+constexpr double kNaN = __builtin_nan("");
+constexpr int64_t kMantissa = 0x000fffffffffffff, kExponentOfOne = 0x3ff0000000000000;
+
+// left > right ? yes : no, which is `no` if either is NaN.
+HPF_INLINE double if_above(double left, double right, double yes, double no) { return left > right ? yes : no; }
+HPF_INLINE double if_number(double value, double yes, double no) { return value == value ? yes : no; }
+HPF_INLINE double magnitude(double value) { return fabs(value); }
+HPF_INLINE bool any_nonzero(double value) { return value != 0; }
+HPF_INLINE double& lane(double& value, int) { return value; }
+
+// Scales a positive value into [1, 2) and returns the biased exponent that it had.
+HPF_INLINE double take_exponent(double& value) {
+  int64_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  const int64_t mantissa = (bits & kMantissa) | kExponentOfOne;
+  memcpy(&value, &mantissa, sizeof bits);
+  return static_cast<double>(bits >> 52);
+}
+
+HPF_INLINE double read(const HpfArray& array, int64_t at) {
+  return array.is_double ? static_cast<const double*>(array.data)[at] : static_cast<const float*>(array.data)[at];
+}
+
+HPF_INLINE int64_t smaller(int64_t left, int64_t right) { return left < right ? left : right; }
+
+// Where a system starts in an array. Systems are series if the problem is grouped, else their single channels.
+HPF_INLINE int64_t start_of(const HpfProblem& problem, const HpfArray& array, int64_t system) {
+  if (problem.grouped) return system * array.series;
+  return system / problem.channels * array.series + system % problem.channels * array.channel;
+}
+
+HPF_INLINE int64_t count_systems(const HpfProblem& problem) {
+  return problem.grouped ? problem.series : problem.series * problem.channels;
+}
+
+}  // namespace

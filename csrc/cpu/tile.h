@@ -1,0 +1,96 @@
+// Moves a tile's systems between their tensors and the lanes of the workspace.
+#pragma once
+
+#include "pack.h"
+
+namespace {
+
+template <class V>
+struct CpuTile {
+  using Value = V;
+  using Buffer = V*;
+  static constexpr int kLanes = sizeof(V) / sizeof(double);
+  static constexpr bool kGroups = true;
+
+  const HpfProblem& problem;
+  Buffer work;
+  int64_t first;
+  int flags;
+
+  // Spare lanes of the last tile repeat its last system, and store the same results again.
+  int64_t system(int at) const { return smaller(first + at, count_systems(problem) - 1); }
+
+  void load(const HpfArray& array, int64_t steps, int64_t width, Buffer to, int64_t stride) const {
+    if (array.is_double) move<true, double>(array, steps, width, stride, to);
+    else move<true, float>(array, steps, width, stride, to);
+  }
+
+  void load(const HpfArray& array, int64_t steps, int64_t width, Buffer to) const {
+    load(array, steps, width, to, array.channel);
+  }
+
+  void store(const HpfArray& array, int64_t steps, int64_t width, Buffer from) const {
+    if (array.is_double) move<false, double>(array, steps, width, array.channel, from);
+    else move<false, float>(array, steps, width, array.channel, from);
+  }
+
+ private:
+  template <bool kLoad, class T>
+  HPF_STAGE void move(const HpfArray& array, int64_t steps, int64_t width, int64_t stride, Buffer buffer) const {
+    T* start[kLanes];
+    bool same = true, adjacent = true;
+    for (int l = 0; l < kLanes; ++l) {
+      start[l] = static_cast<T*>(array.data) + start_of(problem, array, system(l));
+      same &= start[l] == start[0];
+      adjacent &= start[l] == start[0] + l;
+    }
+    const int64_t step = array.step;
+    if constexpr (kLanes > 1) {
+      if (!same && step == width && (width == 1 || stride == 1)) return move_rows<kLoad>(start, steps * width, buffer);
+    }
+    for (int64_t t = 0; t < steps; ++t) {
+      for (int64_t c = 0; c < width; ++c) {
+        V& value = buffer[t * width + c];
+        const int64_t at = t * step + c * stride;
+        if (same) {
+          if (kLoad) value = static_cast<double>(start[0][at]);
+          else start[0][at] = static_cast<T>(lane(value, 0));
+        } else if (adjacent) {
+          for (int l = 0; l < kLanes; ++l) move_one<kLoad>(start[0][at + l], lane(value, l));
+        } else {
+          for (int l = 0; l < kLanes; ++l) move_one<kLoad>(start[l][at], lane(value, l));
+        }
+      }
+    }
+  }
+
+  template <bool kLoad, class T>
+  static HPF_INLINE void move_one(T& outside, double& inside) {
+    if constexpr (kLoad) inside = outside;
+    else outside = static_cast<T>(inside);
+  }
+
+  // Each lane is one contiguous row, so square blocks are transposed in registers.
+  template <bool kLoad, class T>
+  static HPF_INLINE void move_rows(T* const* start, int64_t count, Pack* buffer) {
+    const int64_t whole = count / kWidth * kWidth;
+    for (int half = 0; half < 2; ++half) {
+      T* const* row = start + half * kWidth;
+      for (int64_t at = 0; at < whole; at += kWidth) {
+        Vector block[kWidth];
+        HPF_UNROLL
+        for (int i = 0; i < kWidth; ++i) block[i] = kLoad ? load_vector(row[i] + at) : buffer[at + i].half[half];
+        transpose(block);
+        HPF_UNROLL
+        for (int i = 0; i < kWidth; ++i) {
+          if (kLoad) buffer[at + i].half[half] = block[i];
+          else store_vector(row[i] + at, block[i]);
+        }
+      }
+    }
+    for (int64_t at = whole; at < count; ++at)
+      for (int l = 0; l < kLanes; ++l) move_one<kLoad>(start[l][at], lane(buffer[at], l));
+  }
+};
+
+}  // namespace

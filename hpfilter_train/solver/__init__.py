@@ -1,0 +1,18 @@
+"""The native banded solvers and their autograd rules. This package imports torch and nothing else of ours."""
+
+from hpfilter_train.solver.banded import BandedLinearSolver, solveh_banded
+from hpfilter_train.solver.posterior import whittaker_posterior
+from hpfilter_train.solver.reml import select_alpha
+from hpfilter_train.solver.sparse import sparse_solve
+from hpfilter_train.solver.whittaker import WhittakerSmoother, hpfilter, whittaker_smooth
+
+__all__ = [
+    "BandedLinearSolver",
+    "WhittakerSmoother",
+    "hpfilter",
+    "select_alpha",
+    "solveh_banded",
+    "sparse_solve",
+    "whittaker_posterior",
+    "whittaker_smooth",
+]

@@ -1,0 +1,123 @@
+"""Loads the native library and calls it. The numbers and the layout here mirror csrc/api.h."""
+
+import ctypes
+import os
+import struct
+from collections.abc import Sequence
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import torch  # before the library loads, so that the two share one OpenMP pool
+from torch import Tensor
+
+ABI, MAX_ORDER, MAX_PENALTIES = 1, 6, 6
+SOLVE, GRADIENTS, SCORE, VARIANCE, BANDED = range(5)
+BAD_VALUE, UNEVEN, BAD_PIVOT, NO_MEMORY = 1, 2, 4, 8
+
+REINSTALL = "pip install --force-reinstall --no-deps --no-cache-dir ."
+_NAME = "libhpfilter_native"
+_PROBLEM = struct.Struct(f"{9 + MAX_PENALTIES + 5 * (6 + 2 * MAX_PENALTIES)}q")
+_NO_ARRAY = (0,) * 5
+
+
+def library_path() -> Path:
+    if chosen := os.environ.get("HPFILTER_LIBRARY"):
+        return Path(chosen)
+    for path in Path(__file__).parent.glob(f"{_NAME}.*"):
+        return path
+    # A checkout shadows the installed package, which is where the library is.
+    for distribution in metadata.distributions(name="hpfilter-train"):
+        for file in distribution.files or ():
+            if file.stem == _NAME:
+                return Path(str(file.locate()))
+    raise ImportError(f"The native library of hpfilter-train is not built. In the checkout, run `{REINSTALL}`.")
+
+
+@cache
+def library() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(library_path()))
+    if loaded.hpf_abi() != ABI:
+        raise ImportError(f"{library_path()} comes from another version. In the checkout, run `{REINSTALL}`.")
+    loaded.hpf_vector_path.restype = ctypes.c_char_p
+    if hasattr(loaded, "hpf_run_cuda"):
+        loaded.hpf_cuda_architectures.restype = loaded.hpf_run_cuda.restype = ctypes.c_char_p
+        loaded.hpf_cuda_workspace_bytes.restype = ctypes.c_int64
+        pointer = ctypes.c_void_p
+        loaded.hpf_run_cuda.argtypes = (pointer, pointer, pointer, ctypes.c_int, pointer)
+    return loaded
+
+
+def vector_path() -> str:
+    return library().hpf_vector_path().decode()
+
+
+@cache
+def cuda_architectures() -> tuple[str, ...]:
+    if not hasattr(library(), "hpf_run_cuda"):
+        return ()
+    return tuple(f"sm_{int(number) // 10}" for number in library().hpf_cuda_architectures().split(b","))
+
+
+def _describe(tensor: Tensor | None) -> tuple[int, ...]:
+    if tensor is None:
+        return _NO_ARRAY
+    if tensor.dtype not in (torch.float64, torch.float32):
+        raise TypeError(f"The kernels take float32 and float64, not {tensor.dtype}. Convert the tensor first.")
+    (series, steps, channels), (a, b, c) = tensor.shape, tensor.stride()
+    return tensor.data_ptr(), tensor.dtype == torch.float64, a * (series > 1), b * (steps > 1), c * (channels > 1)
+
+
+def run(
+    task: int,
+    y: Tensor,
+    weights: Tensor,
+    *,
+    out: Tensor | None,
+    rhs: Tensor | None = None,
+    times: Tensor | None = None,
+    extra: Tensor | None = None,
+    alphas: Sequence[Tensor] = (),
+    rows: Sequence[Tensor | None] = (),
+    orders: Sequence[int] = (),
+    grouped: bool = False,
+    check: bool = False,
+    step_ratio: int = 0,
+) -> int:
+    """Run a task on 3-D tensors whose size-1 axes are shared. Returns its flags; on a GPU only if `check`."""
+    if y.numel() == 0:
+        return 0
+    bandwidth = weights.shape[2] - 1 if task == BANDED else max(orders)
+    fields = [task, *y.shape, grouped, check, step_ratio, bandwidth, len(orders), *orders]
+    fields += (0,) * (MAX_PENALTIES - len(orders))
+    for tensor in (y, rhs, weights, times, out, extra):
+        fields += _describe(tensor)
+    for tensors in (alphas, rows):
+        for tensor in tensors:
+            fields += _describe(tensor)
+        fields += _NO_ARRAY * (MAX_PENALTIES - len(tensors))
+    problem = _PROBLEM.pack(*fields)
+    if y.is_cuda:
+        return _run_cuda(problem, y.device, check)
+    # On each call, since a forked DataLoader worker must stay on one thread.
+    flags = library().hpf_run_cpu(problem, torch.get_num_threads())
+    if flags & NO_MEMORY:
+        raise MemoryError(f"No memory is left to solve series of {y.shape[1]} steps. Use fewer threads or cut them.")
+    return flags
+
+
+def _run_cuda(problem: bytes, device: torch.device, check: bool) -> int:
+    with torch.cuda.device(device):
+        # torch's allocator reuses these only in stream order, so they may be dropped before the kernel ends.
+        workspace = torch.empty(library().hpf_cuda_workspace_bytes(problem), dtype=torch.uint8, device=device)
+        flags = torch.zeros((), dtype=torch.int32, device=device) if check else None
+        stream = torch.cuda.current_stream(device).cuda_stream
+        address = None if flags is None else flags.data_ptr()
+        error = library().hpf_run_cuda(problem, workspace.data_ptr(), address, device.index, stream)
+    if error:
+        raise RuntimeError(
+            f"The banded solver failed to launch on {device}: {error.decode()}. It was built for "
+            f"{', '.join(cuda_architectures())}; rebuild it on this machine with `{REINSTALL}`, or set "
+            "CUDA_LAUNCH_BLOCKING=1 to see whether an earlier kernel is at fault."
+        )
+    return 0 if flags is None else int(flags)
