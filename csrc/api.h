@@ -17,7 +17,7 @@ enum HpfTask {
 enum HpfFlag { HPF_BAD_VALUE = 1, HPF_UNEVEN = 2, HPF_BAD_PIVOT = 4, HPF_NO_MEMORY = 8 };
 
 // A [series, step, channel] array of float or double. Strides count elements, and 0 shares an axis.
-// A null output is not computed.
+// A null output is not computed, and `rows` with a shared step axis are summed over it.
 struct HpfArray {
   void* data;
   int64_t is_double, series, step, channel;

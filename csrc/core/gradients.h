@@ -16,7 +16,8 @@ HPF_STAGE void form_gradients(const HpfProblem& problem, const Layout& layout, t
     const int64_t first = t * channels + group.first, end = t * channels + group.end;
     for (int64_t q = 0; q < problem.penalties; ++q) {
       if (!problem.rows[q].data || t + problem.orders[q] >= steps) continue;
-      V row[P + 1], sum = group.first ? work[layout.rows[q] + t] : V(0.0);
+      const int64_t slot = problem.rows[q].step ? t : 0;
+      V row[P + 1], sum = group.first || slot < t ? work[layout.rows[q] + slot] : V(0.0);
       grid.template penalty_row<P>(problem.orders[q], t, row);
       for (int64_t at = first; at < end; ++at) {
         V du = 0.0, dz = 0.0;
@@ -27,7 +28,7 @@ HPF_STAGE void form_gradients(const HpfProblem& problem, const Layout& layout, t
         }
         sum = sum - du * dz;
       }
-      work[layout.rows[q] + t] = sum;
+      work[layout.rows[q] + slot] = sum;
     }
     if (problem.extra.data) {
       V sum = group.first ? work[layout.extra + t] : V(0.0);

@@ -34,7 +34,7 @@ inline Layout plan_layout(const HpfProblem& problem) {
   layout.fits = weight_gradient || task == HPF_SCORE || (task == HPF_SOLVE && !problem.rhs.data);
   for (int64_t q = 0; q < problem.penalties; ++q) {
     layout.alphas[q] = take(true, problem.alphas[q].step ? steps : 1);
-    layout.rows[q] = take(problem.rows[q].data, steps);
+    layout.rows[q] = take(problem.rows[q].data, problem.rows[q].step ? steps : 1);
     layout.fits |= task == HPF_GRADIENTS && problem.rows[q].data;
   }
   layout.y = take(true, padded * channels);

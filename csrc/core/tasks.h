@@ -57,7 +57,8 @@ HPF_STAGE void run_whittaker(const HpfProblem& problem, const Layout& layout, Ti
   if (problem.out.data) tile.store(problem.out, steps, channels, work + (problem.rhs.data ? layout.rhs : layout.fit));
   if (problem.extra.data) tile.store(problem.extra, steps, 1, work + layout.extra);
   for (int64_t q = 0; q < problem.penalties; ++q)
-    if (problem.rows[q].data) tile.store(problem.rows[q], steps - problem.orders[q], 1, work + layout.rows[q]);
+    if (const HpfArray& rows = problem.rows[q]; rows.data)
+      tile.store(rows, rows.step ? steps - problem.orders[q] : 1, 1, work + layout.rows[q]);
 }
 
 // P is the highest order, or 0 for HPF_BANDED.

@@ -47,7 +47,7 @@ HPF_STAGE void mend_underdetermined(const HpfProblem& problem, const Layout& lay
     for (int64_t t = 0; t < steps; ++t) {
       lane(work[layout.fit + t], l) = 1 / lane(work[layout.used + t], l);
       for (int64_t q = 0; q < problem.penalties; ++q)
-        if (problem.rows[q].data) lane(work[layout.rows[q] + t], l) = kInfinity;
+        if (problem.rows[q].data && t + problem.orders[q] < steps) lane(work[layout.rows[q] + t], l) = kInfinity;
     }
     return;
   }

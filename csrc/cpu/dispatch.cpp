@@ -75,6 +75,7 @@ int hpf_run_cpu(const HpfProblem* pointer, int threads) {
   threads = static_cast<int>(smaller(threads, tiles));
   advise_output(problem, problem.out);
   advise_output(problem, problem.extra);
+  for (const HpfArray& rows : problem.rows) advise_output(problem, rows);
 
   // Threads take long runs of tiles, so that they seldom wait for the same page.
   const int64_t run = (tiles + 4 * threads - 1) / (4 * threads);

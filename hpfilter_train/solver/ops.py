@@ -53,7 +53,8 @@ def _gradient_outputs(y: Tensor, _: Tensor, *arguments: Any, channels: int | Non
     series, steps, all_channels = y.shape
     if channels is None:
         channels = 1 if _shares_channels(weights, alphas) else all_channels
-    shapes = [(steps, all_channels), (steps, channels), *((torch.sym_max(steps - k, 0), channels) for k in orders)]
+    rows = [torch.sym_min(torch.sym_max(steps - k, 0), alpha.shape[1]) for alpha, k in zip(alphas, orders, strict=True)]
+    shapes = [(steps, all_channels), *((count, channels) for count in (steps, *rows))]
     return [
         like.new_empty((series, *(shape if needed else (0, 0))))
         for like, shape, needed in zip((y, weights, *alphas), shapes, needs, strict=True)
@@ -96,7 +97,7 @@ def _variance(y: Tensor, *arguments: Any) -> list[Tensor]:
 
 # A⁻¹ W y; or A⁻¹ rhs, where y only marks the gaps.
 solve = define(f"solve(Tensor y, Tensor? rhs, {_SYSTEM}, int[] check) -> Tensor", _solve, _solve_output)
-# Of y, weights and each alpha, not yet summed over shared series or steps; empty where not needed.
+# Of y, weights and each alpha, still to be summed to their shapes; empty where not needed.
 gradients = define(
     f"gradients(Tensor y, Tensor grad, {_SYSTEM}, bool[] needs) -> Tensor[]", _gradients, _gradient_outputs
 )
