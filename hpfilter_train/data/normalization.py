@@ -36,6 +36,11 @@ class Normalization:
     def scale(self) -> np.ndarray:
         return self.std if self.enabled else np.ones_like(self.std)
 
+    @property
+    def unit(self) -> np.ndarray:
+        """One training deviation, in the units that `apply` returns."""
+        return self.std / self.scale
+
     def apply(self, values: np.ndarray) -> np.ndarray:
         # Subtract before narrowing, or a small signal on a large level is lost.
         return ((values - self.shift) / self.scale).astype(np.float32)

@@ -26,6 +26,26 @@ class Holdout:
     def take(self, rows: np.ndarray | slice) -> Holdout:
         return Holdout(self.series.take(rows), self.target[rows])
 
+    def in_windows(self, window: int) -> Holdout:
+        """The same hidden cells, each once, in pieces of `window` steps."""
+        steps = self.target.shape[1]
+        if steps <= window:
+            return self
+        firsts = np.tile(np.arange(0, steps, window), len(self.series))
+        rows = np.repeat(np.arange(len(self.series)), -(-steps // window))
+        # The last piece reaches back into the one before it, whose cells it must not count again.
+        at = np.minimum(firsts, steps - window)[:, None] + np.arange(window)
+        target = np.where((at >= firsts[:, None])[..., None], self.target[rows[:, None], at], np.nan)
+        return Holdout(self.series.cut(rows, at), target)
+
+    def thinned(self, cells: int) -> Holdout:
+        """A fixed sample of about `cells` cells, from series or pieces of them that have something hidden."""
+        if self.target.size <= cells:
+            return self
+        pieces = self.in_windows(max(256, cells // 16 // self.target.shape[2]))
+        rows = np.flatnonzero(pieces.hidden.any((1, 2)))
+        return pieces.take(np.sort(np.random.default_rng(0).permutation(rows)[: max(1, cells // pieces.target[0].size)]))
+
 
 @dataclass(frozen=True)
 class Split:

@@ -1,0 +1,14 @@
+defaults:
+  - _training
+  - _self_
+
+_target_: hpfilter_train.data.load_beijing
+path: ???
+split:
+  _target_: hpfilter_train.data.TimeSplit
+  rate: 0.1
+  train_months: 28
+  validation_months: 10
+  window: ${data.window}
+  seed: 0
+window: 24

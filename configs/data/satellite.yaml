@@ -1,0 +1,9 @@
+defaults:
+  - _file
+  - _training
+  - _self_
+
+split:
+  _target_: hpfilter_train.data.DateSplit
+  every: 5
+  offset: 0

@@ -1,0 +1,10 @@
+defaults:
+  - _training
+  - _self_
+
+_target_: hpfilter_train.data.load_sentinel2
+max_series: null
+split:
+  _target_: hpfilter_train.data.DateSplit
+  every: 5
+  offset: 0

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /data: beijing
+  - override /masking: cells
+  - override /head: prior

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /data: satellite
+  - override /masking: dates
+  - override /head: auto

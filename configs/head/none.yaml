@@ -1,0 +1,2 @@
+# No smoothing: the control.
+_target_: hpfilter_train.models.DirectHead

@@ -1,0 +1,3 @@
+_target_: hpfilter_train.training.HiddenLoss
+kind: l1
+visible: 0.02

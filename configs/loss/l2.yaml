@@ -1,0 +1,3 @@
+_target_: hpfilter_train.training.HiddenLoss
+kind: l2
+visible: 0.02

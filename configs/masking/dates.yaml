@@ -1,0 +1,2 @@
+_target_: hpfilter_train.data.DateMasking
+rate: 0.15

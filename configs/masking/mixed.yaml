@@ -1,0 +1,3 @@
+_target_: hpfilter_train.data.MixedMasking
+rate: 0.15
+max_length: 24

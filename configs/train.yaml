@@ -1,0 +1,32 @@
+defaults:
+  - _self_
+  - data: sentinel2
+  - masking: dates
+  - encoder: conv
+  - head: weights
+  - loss: l1
+  - optimizer: adamw
+  - trainer: default
+  - callbacks: default
+  - logger: wandb
+  - experiment: sentinel2
+  - sweep: null
+  - debug: null
+  - override hydra/job_logging: none
+
+name: ${hydra:runtime.choices.experiment}
+seed: 0
+resume: null  # a run folder to continue
+trust: []  # the modules from outside the package that a resumed run may import
+schedule:
+  warmup: 0.05  # the share of the steps before the learning rate peaks; a cosine then lowers it
+
+hydra:
+  output_subdir: null
+  run:
+    dir: runs/${name}/${now:%Y-%m-%d_%H-%M-%S-%f}
+  sweep:
+    dir: runs/${name}/sweep_${now:%Y-%m-%d_%H-%M-%S-%f}
+    subdir: ${hydra.job.num}
+  help:
+    app_name: hpfilter-train

@@ -1,0 +1,121 @@
+"""A trained model in use."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from hpfilter_train.data.batch import Batch, to_device
+from hpfilter_train.data.profile import Profile
+from hpfilter_train.data.series import Series
+from hpfilter_train.data.splits import Holdout
+from hpfilter_train.errors import InputError
+from hpfilter_train.inference.baselines import tune_whittaker
+from hpfilter_train.inference.batching import map_series
+from hpfilter_train.inference.checkpoint import find_checkpoint, read_checkpoint, require_trusted
+from hpfilter_train.inference.mixture import choose_shares
+from hpfilter_train.inference.uncertainty import ErrorModel
+from hpfilter_train.models import AutoHead
+from hpfilter_train.models.reconstructor import Reconstructor, example_batch
+
+LONGEST = 16384
+CALIBRATION_CELLS = 4_000_000
+
+
+def load_model(path: str | Path, *, device: str = "cpu", trust: str | Sequence[str] = ()) -> TrainedModel:
+    """The model in a run folder or checkpoint.
+
+    Args:
+        device: Where it runs, such as "cuda".
+        trust: The modules outside this package from which the checkpoint may import its encoder or head.
+    """
+    file = find_checkpoint(path)
+    checkpoint = read_checkpoint(file)
+    sections = [checkpoint["config"].get(name) for name in ("encoder", "head")]
+    require_trusted(sections, trust, file, "--trust {0} (in Python, trust='{0}')")
+    return TrainedModel(checkpoint, usable_device(device))
+
+
+def usable_device(name: str) -> torch.device:
+    try:
+        probe = torch.zeros(1, device="cuda" if name == "gpu" else name)
+        probe.item()
+        return probe.device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise InputError(f"Cannot use the device {name!r}: {reason}. Use cpu, or cuda with a GPU.") from error
+
+
+class TrainedModel:
+    """Its public members are `fill`, `channels` and `covariates`. The other methods take normalised series."""
+
+    def __init__(self, checkpoint: dict[str, Any], device: torch.device) -> None:
+        self.config, self.profile = checkpoint["config"], Profile.from_plain(checkpoint["profile"])
+        self.channels, self.covariates = self.profile.channels, self.profile.covariate_names
+        # Initial weights are drawn and thrown away, which must not move the caller's random numbers.
+        with torch.random.fork_rng(devices=[]):
+            self.network = Reconstructor(self.config, self.profile)
+        weights = {name.removeprefix("network."): value for name, value in checkpoint["state_dict"].items()}
+        try:
+            self.network.load_state_dict(weights)
+        except RuntimeError as error:
+            raise InputError(f"The stored weights do not fit their classes; restore those. {error}") from error
+        self.device, self.longest = device, getattr(self.network.encoder, "longest", LONGEST)
+        self.network.eval().requires_grad_(False).to(device)
+        self._adopt(checkpoint.get("calibration", {}))
+
+    def _adopt(self, calibration: dict[str, Any]) -> None:
+        self.calibration = calibration
+        if isinstance(head := self.network.head, AutoHead) and "shares" in calibration:
+            head.shares.copy_(torch.tensor([calibration["shares"][name] for name in head.MEMBERS]))
+            head.plain_alpha.fill_(calibration["whittaker_alpha"])
+
+    def calibrate(self, validation: Holdout) -> None:
+        """Tune the baseline smoother, the automatic head's mixture and the error bars on held-out cells."""
+        holdout, unit = validation.thinned(CALIBRATION_CELLS), self.profile.normalization.unit
+        found: dict[str, Any] = {"whittaker_alpha": tune_whittaker(holdout, unit)}
+        if isinstance(head := self.network.head, AutoHead):
+            head.plain_alpha.fill_(found["whittaker_alpha"])
+            members = self.map(lambda batch: torch.stack(self.network(batch).candidates, 3), holdout.series)
+            shares = choose_shares(members, holdout, unit, len(head.heads))
+            found["shares"], fit = dict(zip(head.MEMBERS, shares, strict=True)), members @ np.array(shares)
+        else:
+            fit = self.reconstruct(holdout.series)
+        self._adopt(found | {"errors": ErrorModel.fit(holdout, fit).to_plain()})
+
+    def map(self, function: Any, series: Series) -> np.ndarray:
+        return map_series(function, series, self.device, self.longest)
+
+    def reconstruct(self, series: Series) -> np.ndarray:
+        return self.map(lambda batch: self.network(batch).values, series)
+
+    def decisions(self, series: Series) -> dict[str, np.ndarray]:
+        """The weights and alpha that the head chose, as far as it has them, shaped like the values."""
+        parts = self.network(to_device(example_batch(self.profile, 1, 8), self.device)).parts
+        names = [name for name in ("weights", "alpha") if name in parts]
+
+        def stacked(batch: Batch) -> torch.Tensor:
+            parts = self.network(batch).parts
+            return torch.stack([parts[name].expand_as(batch["values"]) for name in names], 3)
+
+        return dict(zip(names, np.moveaxis(self.map(stacked, series), 3, 0), strict=True)) if names else {}
+
+    def error_model(self) -> ErrorModel:
+        if "errors" not in self.calibration:
+            raise InputError(
+                "This checkpoint has no error bars, since only best.ckpt of a finished run is calibrated. Give the "
+                "run folder, after finishing the run with resume=RUN if it was interrupted."
+            )
+        return ErrorModel(**self.calibration["errors"])
+
+    def fill(self, data: Any, **options: Any) -> Any:
+        """A copy of a pandas DataFrame or an xarray Dataset without its gaps, in its own units.
+
+        The options are those of `hpfilter fill`, with underscores: `std=True`, `max_gap="90D"`, `time="date"`.
+        """
+        fill_data = __import__("hpfilter_train.inference.frames", fromlist=["fill_data"]).fill_data
+        return fill_data(data, self, **options)

@@ -1,0 +1,16 @@
+"""Encoders and heads, as configs name them. docs/extending.md gives the two interfaces."""
+
+from hpfilter_train.models.auto import AutoHead
+from hpfilter_train.models.convolution import ConvEncoder
+from hpfilter_train.models.heads import DirectHead, SmoothingHead
+from hpfilter_train.models.recurrent import GRUEncoder
+from hpfilter_train.models.transformer import TransformerEncoder
+
+__all__ = [
+    "AutoHead",
+    "ConvEncoder",
+    "DirectHead",
+    "GRUEncoder",
+    "SmoothingHead",
+    "TransformerEncoder",
+]

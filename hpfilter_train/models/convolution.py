@@ -1,0 +1,45 @@
+"""The temporal convolution encoder."""
+
+from torch import Tensor, nn
+from torch.nn.functional import gelu
+
+from hpfilter_train.building import require_count, require_fraction
+from hpfilter_train.data.batch import real_steps
+
+
+class ConvEncoder(nn.Module):
+    """Residual blocks whose dilation doubles, and starts again from 1 after every `cycle` blocks."""
+
+    def __init__(self, features: int, width: int = 64, depth: int = 4, cycle: int = 4, dropout: float = 0.0) -> None:
+        super().__init__()
+        for name, count in (("width", width), ("depth", depth), ("cycle", cycle)):
+            require_count(f"encoder.{name}", count)
+        require_fraction("encoder.dropout", dropout, zero=True)
+        self.embed = nn.Linear(features, width)
+        self.blocks = nn.ModuleList(_Block(width, 2 ** (index % cycle), dropout) for index in range(depth))
+
+    def forward(self, features: Tensor, times: Tensor, lengths: Tensor) -> Tensor:
+        state = self.embed(features)
+        real = real_steps(lengths, features).to(state.dtype)
+        for block in self.blocks:
+            state = block(state, real)
+        return state
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int, dilation: int, dropout: float) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        # As a 2-D convolution, it takes [B, T, H] as channels-last without a copy.
+        self.convolve = nn.Conv2d(width, width, (1, 3), padding=(0, dilation), dilation=(1, dilation))
+        self.mix = nn.Linear(width, width)
+        self.dropout = dropout
+
+    def forward(self, state: Tensor, real: Tensor) -> Tensor:
+        # Zeroed padding looks the same to the convolution as the end of the series.
+        planes = (self.norm(state) * real)[:, None].permute(0, 3, 1, 2)
+        active = gelu(self.convolve(planes).permute(0, 2, 3, 1)[:, 0])
+        if self.training and self.dropout:
+            # One draw for all steps of a series: a draw for each would cost more than the convolution.
+            active = active * nn.functional.dropout(active.new_ones(len(active), 1, active.shape[2]), self.dropout)
+        return state + self.mix(active)

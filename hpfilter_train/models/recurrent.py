@@ -1,0 +1,24 @@
+"""The bidirectional GRU encoder."""
+
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from hpfilter_train.building import require_count, require_fraction
+
+
+class GRUEncoder(nn.Module):
+    def __init__(self, features: int, width: int = 64, depth: int = 1, dropout: float = 0.0) -> None:
+        super().__init__()
+        require_count("encoder.width", width, 2)
+        require_count("encoder.depth", depth)
+        require_fraction("encoder.dropout", dropout, zero=True)
+        self.embed = nn.Linear(features, width)
+        between = dropout if depth > 1 else 0.0
+        self.gru = nn.GRU(width, width // 2, depth, batch_first=True, bidirectional=True, dropout=between)
+        self.mix = nn.Sequential(nn.Dropout(dropout), nn.Linear(width // 2 * 2, width))
+
+    def forward(self, features: Tensor, times: Tensor, lengths: Tensor) -> Tensor:
+        state = self.embed(features)
+        packed = pack_padded_sequence(state, lengths.clamp_min(1), batch_first=True, enforce_sorted=False)
+        context, _ = pad_packed_sequence(self.gru(packed)[0], batch_first=True, total_length=features.shape[1])
+        return state + self.mix(context)

@@ -1,0 +1,32 @@
+"""The training loss."""
+
+from torch import Tensor, nn
+
+from hpfilter_train.building import require_choice, require_fraction
+from hpfilter_train.data.batch import Batch
+from hpfilter_train.errors import InputError
+
+
+class HiddenLoss(nn.Module):
+    """The mean L1, L2 or Huber error on the hidden cells.
+
+    `visible` adds that much of the error on the cells that the model saw. It keeps the fit there, which
+    `fill --smooth` returns, close to the data.
+    """
+
+    def __init__(self, kind: str = "l1", delta: float = 1.0, visible: float = 0.0) -> None:
+        super().__init__()
+        errors = {"l1": nn.L1Loss(reduction="none"), "l2": nn.MSELoss(reduction="none"), "huber": nn.HuberLoss("none", delta)}
+        require_choice("loss.kind", kind, errors)
+        require_fraction("loss.visible", visible, zero=True)
+        if not delta > 0:
+            raise InputError(f"loss.delta is {delta!r}. Set it above 0.")
+        self.error, self.visible = errors[kind], visible
+
+    def forward(self, values: Tensor, batch: Batch) -> Tensor:
+        loss = self._mean(values, batch["target"], batch["hidden"])
+        return loss + self.visible * self._mean(values, batch["values"], batch["observed"]) if self.visible else loss
+
+    def _mean(self, values: Tensor, target: Tensor, cells: Tensor) -> Tensor:
+        # A NaN outside the mask would survive multiplication by zero, so select instead.
+        return self.error(values.where(cells, 0), target.where(cells, 0)).sum() / cells.sum().clamp_min(1)
