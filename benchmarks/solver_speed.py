@@ -78,7 +78,9 @@ def eilers(y, weights, times):
 
 def dense(y, weights, times):
     matrix, y, weights = (torch.from_numpy(x) for x in (penalty(times).toarray(), y, weights))
-    return lambda: (weights[..., None] * y).cholesky_solve(torch.linalg.cholesky(matrix + weights.diag_embed())), np.asarray
+    return lambda: (weights[..., None] * y).cholesky_solve(
+        torch.linalg.cholesky(matrix + weights.diag_embed())
+    ), np.asarray
 
 
 def time_peer(peer, data, expected, series):
@@ -96,7 +98,9 @@ def forward(y, weights, times):
 def with_backward(y, weights, times):
     inputs = [x.detach().requires_grad_() for x in (y, weights, y.new_tensor(ALPHA))]
     grad = torch.randn_like(y)
-    return lambda: torch.autograd.grad(whittaker_smooth(y=inputs[0], alpha=inputs[2], weights=inputs[1], times=times), inputs, grad)
+    return lambda: torch.autograd.grad(
+        whittaker_smooth(y=inputs[0], alpha=inputs[2], weights=inputs[1], times=times), inputs, grad
+    )
 
 
 def extra_memory(shape):

@@ -11,7 +11,9 @@ from hpfilter_train.errors import InputError
 def build(key: str, section: Mapping[str, Any], *args: Any) -> Any:
     """Call the `_target_` of the config section `key` with `args` and the section's other entries."""
     if not isinstance(section, Mapping) or "_target_" not in section:
-        raise InputError(f"{key} must be a config section with a _target_, not {section!r}. Choose one with {key}=NAME.")
+        raise InputError(
+            f"{key} must be a config section with a _target_, not {section!r}. Choose one with {key}=NAME."
+        )
     name = section["_target_"]
     try:
         target = pkgutil.resolve_name(name)

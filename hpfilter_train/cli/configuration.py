@@ -5,6 +5,7 @@ import difflib
 import glob
 import re
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,14 @@ from hydra.errors import MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue
 
+from hpfilter_train.data.options import ReadOptions, is_number
 from hpfilter_train.errors import InputError
 from hpfilter_train.inference.runs import read_mapping
 
 _PACKAGE = Path(__file__).parents[1]
 FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+# Outside a sweep, their values are taken as typed, commas and all.
+_VERBATIM = ("resume", "hydra.run.dir", "data.path", *(f"data.{entry.name}" for entry in fields(ReadOptions)))
 _HARDWARE = ("accelerator", "devices", "num_nodes", "strategy")
 
 
@@ -32,7 +36,12 @@ def completed(arguments: list[str]) -> list[str]:
     result = []
     for argument in arguments:
         key, _, value = argument.partition("=")
-        if key in ("resume", "data.path", "hydra.run.dir") and not flags.multirun and not re.match("['\"]|null$|.*\\${", value):
+        if (
+            key in _VERBATIM
+            and not flags.multirun
+            and not is_number(value)
+            and not re.match(r"""['"\[]|null$|.*\${""", value)
+        ):
             value = "'{}'".format(value.replace("'", r"\'"))
             argument = f"{key}={value}"
         result.append(argument)
@@ -51,7 +60,9 @@ def plain(composed: DictConfig) -> dict[str, Any]:
     if "path" in data:
         path = Path(str(data["path"])).expanduser()
         if not path.exists() and not glob.glob(str(path), recursive=True):
-            raise InputError(f"data.path={data['path']} does not exist. Give a file, a folder or a pattern like 'a/*.csv'.")
+            raise InputError(
+                f"data.path={data['path']} does not exist. Give a file, a folder or a pattern like 'a/*.csv'."
+            )
         # Absolute, so that the run resumes from any directory.
         data["path"] = str(path.absolute())
     if isinstance(data.get("dates"), str) and Path(data["dates"]).exists():
@@ -87,7 +98,11 @@ def resumed(composed: DictConfig, folder: Path, overrides: Sequence[str]) -> dic
 
 def explain(error: BaseException) -> str:
     if isinstance(error, InputError):
-        return str(error)
+        # The readers name their options as flags.
+        flags = "|".join(entry.name.replace("_", "-") for entry in fields(ReadOptions))
+        return re.sub(
+            f"--({flags})\\b(?:[ =](?=[A-Z0-9'-]|dmy|mdy|ymd|none|point|comma|inf|number))?", _as_key, str(error)
+        )
     if isinstance(error, MissingMandatoryValue):
         return f"{error.full_key} is required by this experiment. Add {error.full_key}=VALUE to the command."
     if isinstance(error, MissingConfigException) and error.options:
@@ -101,6 +116,10 @@ def explain(error: BaseException) -> str:
         groups = [path.name for path in FOLDER.iterdir() if path.is_dir() and "." not in key]
         return _unknown(f"There is no setting {key!r}.", key.rpartition(".")[2], [*map(str, parent), *groups])
     return str(error).partition("Config search path")[0].strip()
+
+
+def _as_key(flag: re.Match[str]) -> str:
+    return f"data.{flag[1].replace('-', '_')}{'=' * (flag[0][-1] in ' =')}"
 
 
 def _unknown(problem: str, name: str, choices: Sequence[str]) -> str:

@@ -3,10 +3,13 @@
 import argparse
 import importlib
 import pkgutil
+import re
 import sys
+import warnings
 from collections.abc import Sequence
 
 from hpfilter_train.cli import commands
+from hpfilter_train.cli.signals import terminating
 from hpfilter_train.errors import InputError
 
 
@@ -21,12 +24,28 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _with_negative_values(arguments: Sequence[str]) -> list[str]:
+    """argparse would take the value in `--missing -9999,-999` for a flag."""
+    joined: list[str] = []
+    for argument in arguments:
+        if joined and re.fullmatch("--[a-z-]+", joined[-1]) and re.match(r"-(\.?\d|inf)", argument):
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    return joined
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
+    args = build_parser().parse_args(_with_negative_values(sys.argv[1:] if argv is None else argv))
     try:
-        args.handler(args)
+        with warnings.catch_warnings(), terminating():
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            args.handler(args)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("Error: The data do not fit in memory. Split the table, or store it as a cube.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

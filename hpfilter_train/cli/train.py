@@ -2,7 +2,6 @@
 
 import math
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from hpfilter_train.cli import configuration
+from hpfilter_train.cli.signals import terminating
 from hpfilter_train.errors import InputError
 from hpfilter_train.inference.runs import RunRecord
 
@@ -72,17 +72,12 @@ def _launched_as_ranks() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ or int(os.environ.get("SLURM_NTASKS", 1)) > 1
 
 
-def _terminate(*_: Any) -> None:
-    raise SystemExit(143)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
-    previous = signal.signal(signal.SIGTERM, _terminate)
     try:
         command = [sys.argv[0], *configuration.completed(arguments)]
         # Hydra reads sys.argv, and raises only with this variable set. A run's own variables end with it.
-        with mock.patch.object(sys, "argv", command), mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
+        with mock.patch.object(sys, "argv", command), mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"), terminating():
             hydra.main(str(configuration.FOLDER), "train", version_base="1.3")(_job)()
     except (InputError, HydraException, OmegaConfBaseException) as error:
         print(f"Error: {configuration.explain(error)}", file=sys.stderr)
@@ -92,6 +87,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     return 0

@@ -44,7 +44,9 @@ class Profile:
     def prepare(self, series: Series) -> Series:
         """`series` as the network takes them: normalised, with times counted in the training step."""
         covariates = self.covariate_normalization.apply(series.covariates) if self.covariate_names else None
-        return replace(series.counted_in(self.step), values=self.normalization.apply(series.values), covariates=covariates)
+        return replace(
+            series.counted_in(self.step), values=self.normalization.apply(series.values), covariates=covariates
+        )
 
     def prepare_holdout(self, holdout: Holdout) -> Holdout:
         return Holdout(self.prepare(holdout.series), self.normalization.apply(holdout.target))

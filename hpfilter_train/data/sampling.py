@@ -59,7 +59,12 @@ class WindowSampler:
             if hidden.any():
                 self.augment(batch, rng)
                 values, visible = batch["values"].numpy(), observed & ~hidden
-                arrays = {"values": np.where(visible, values, 0), "observed": visible, "target": values, "hidden": hidden}
+                arrays = {
+                    "values": np.where(visible, values, 0),
+                    "observed": visible,
+                    "target": values,
+                    "hidden": hidden,
+                }
                 return batch | {name: torch.from_numpy(array) for name, array in arrays.items()}
         raise InputError(
             f"No observation was hidden in {ATTEMPTS} attempts at a batch, so there is nothing to learn from. "

@@ -8,12 +8,13 @@ _KNOWN = np.array([*_NINES, *_LIMITS, *(-value for value in (*_NINES, *_LIMITS, 
 _HUGE = 1e19
 
 
-def find_sentinel(values: np.ndarray, tolerance: float = 1e-7) -> float | None:
+def find_sentinel(values: np.ndarray, tolerance: float = 1e-7, extremes: np.ndarray | None = None) -> float | None:
     """The extreme of `values`, if it is a well-known stand-in and lies far from the rest. NaN is ignored."""
     if not values.size:
         return None
-    for sign, extreme in ((-1, np.fmin.reduce(values, None)), (1, np.fmax.reduce(values, None))):
-        extreme = float(extreme)
+    if extremes is None:
+        extremes = np.array([np.fmin.reduce(values, None), np.fmax.reduce(values, None)])
+    for sign, extreme in zip((-1, 1), extremes.tolist(), strict=True):
         known = _KNOWN[np.abs(_KNOWN - extreme) <= tolerance * np.abs(_KNOWN)]
         if not len(known) and not _HUGE < abs(extreme) < np.inf:
             continue
@@ -24,6 +25,8 @@ def find_sentinel(values: np.ndarray, tolerance: float = 1e-7) -> float | None:
         # A true 999 hPa has neighbours close by; -9999 beside reflectances of 0 to 10000 has none.
         low, high = np.quantile(rest, [0.02, 0.98])
         distance = sign * (extreme - (rest.max() if sign > 0 else rest.min()))
-        if distance > max(0.5 * (high - low), 0.25 * abs(value)):
+        # A heavy tail may end in one 999 by chance.
+        lone = value > 0 and (values == extreme).sum() < 5
+        if distance > max(2 * np.ptp(rest) if lone else 0.5 * (high - low), 0.25 * abs(value)):
             return value
     return None

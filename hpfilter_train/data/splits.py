@@ -44,7 +44,9 @@ class Holdout:
             return self
         pieces = self.in_windows(max(256, cells // 16 // self.target.shape[2]))
         rows = np.flatnonzero(pieces.hidden.any((1, 2)))
-        return pieces.take(np.sort(np.random.default_rng(0).permutation(rows)[: max(1, cells // pieces.target[0].size)]))
+        return pieces.take(
+            np.sort(np.random.default_rng(0).permutation(rows)[: max(1, cells // pieces.target[0].size)])
+        )
 
 
 @dataclass(frozen=True)
@@ -172,5 +174,8 @@ class TimeSplit(_RandomSplit):
         windows = [steps[: len(steps) // self.window * self.window].reshape(-1, self.window) for steps in later]
         rows = np.arange(len(series))
         return self._apart(
-            *(series.cut(np.repeat(rows, len(steps)), np.tile(steps, (len(rows), 1))) for steps in [train[None], *windows])
+            *(
+                series.cut(np.repeat(rows, len(steps)), np.tile(steps, (len(rows), 1)))
+                for steps in [train[None], *windows]
+            )
         )

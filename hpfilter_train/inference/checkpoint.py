@@ -61,7 +61,9 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return checkpoint
 
 
-def require_trusted(sections: Any, trust: str | Sequence[str], source: Path, option: str, known: Sequence[str] = ()) -> None:
+def require_trusted(
+    sections: Any, trust: str | Sequence[str], source: Path, option: str, known: Sequence[str] = ()
+) -> None:
     """Refuse stored config sections that name anything but our classes, `known` ones, or those of `trust`'s modules."""
     allowed = [trust] if isinstance(trust, str) else trust
     for target in targets_in(sections):

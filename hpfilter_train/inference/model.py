@@ -117,5 +117,7 @@ class TrainedModel:
 
         The options are those of `hpfilter fill`, with underscores: `std=True`, `max_gap="90D"`, `time="date"`.
         """
-        fill_data = __import__("hpfilter_train.inference.frames", fromlist=["fill_data"]).fill_data
+        # The readers need pandas, which the rest of a model does not.
+        from hpfilter_train.inference.filling.frames import fill_data
+
         return fill_data(data, self, **options)

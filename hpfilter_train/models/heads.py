@@ -133,4 +133,6 @@ class SmoothingHead(nn.Module):
 
     def _solve(self, y: Tensor, weights: Tensor, alphas: list[Tensor], batch: Batch) -> Tensor:
         times, lengths = batch["times"], batch["lengths"]
-        return whittaker_smooth(y, alphas, weights=weights, times=times, order=self.orders, lengths=lengths, check=False)
+        return whittaker_smooth(
+            y, alphas, weights=weights, times=times, order=self.orders, lengths=lengths, check=False
+        )

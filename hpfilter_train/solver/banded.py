@@ -70,9 +70,15 @@ class BandedLinearSolver:
         if X.ndim != 3:
             raise ValueError(f"X has shape {list(X.shape)}. Give [B, T, C].")
         series, steps, _ = X.shape
-        for name, tensor, shape in (("alpha", alpha.flatten(), (1,)), ("DTD", DTD, (steps, steps)), ("W", W, (series, steps))):
+        for name, tensor, shape in (
+            ("alpha", alpha.flatten(), (1,)),
+            ("DTD", DTD, (steps, steps)),
+            ("W", W, (series, steps)),
+        ):
             if tensor.shape != shape:
-                raise ValueError(f"{name} has shape {list(tensor.shape)}, but X has {list(X.shape)}. Give {list(shape)}.")
+                raise ValueError(
+                    f"{name} has shape {list(tensor.shape)}, but X has {list(X.shape)}. Give {list(shape)}."
+                )
 
         offsets = torch.ops.hpfilter.band_offsets(DTD.detach(), alpha.detach(), W.detach(), X.detach())
         # The matrix is formed in float64, since a float32 sum would lose W beside a large alpha.

@@ -100,7 +100,9 @@ class _Solve(torch.autograd.Function):
             change = change + dw * residual
         for dalpha, order in zip(dalphas, ctx.orders, strict=True):
             if dalpha is not None and order < y.shape[1]:
-                change = change - difference_transposed(dalpha * difference(z, system.times, order), system.times, order)
+                change = change - difference_transposed(
+                    dalpha * difference(z, system.times, order), system.times, order
+                )
         return solve(y, change, system).to(ctx.dtype)
 
 

@@ -85,7 +85,11 @@ def _coefficient(name: str, value: Any, y: Tensor, steps: int) -> tuple[Tensor, 
 def _times(times: Any, y: Tensor) -> tuple[Tensor, int]:
     times = _tensor("times", times, y)
     series, steps = (1, y.shape[0]) if y.ndim == 1 else y.shape[:2]
-    if not 1 <= times.ndim <= min(y.ndim, 2) or times.shape[-1] != steps or times.shape[:-1] not in ((), (1,), (series,)):
+    if (
+        not 1 <= times.ndim <= min(y.ndim, 2)
+        or times.shape[-1] != steps
+        or times.shape[:-1] not in ((), (1,), (series,))
+    ):
         shapes = f"[{steps}]" + (f" or [{series}, {steps}]" if y.ndim > 1 else "")
         raise ValueError(f"times has shape {list(times.shape)}, but y has shape {list(y.shape)}. Give {shapes}.")
     if times.requires_grad and torch.is_grad_enabled():
@@ -93,7 +97,9 @@ def _times(times: Any, y: Tensor) -> tuple[Tensor, int]:
     return _cube(times.to(widest(y.device))), times.ndim
 
 
-def prepare(y: Any, alpha: Any, weights: Any, times: Any, order: Order, check: bool) -> tuple[Tensor, System, list[int]]:
+def prepare(
+    y: Any, alpha: Any, weights: Any, times: Any, order: Order, check: bool
+) -> tuple[Tensor, System, list[int]]:
     """`y [B, T, C]`, its system, and the ops' `check` argument."""
     y = as_values("y", y)
     if not 1 <= y.ndim <= 3:

@@ -16,7 +16,11 @@ class HiddenLoss(nn.Module):
 
     def __init__(self, kind: str = "l1", delta: float = 1.0, visible: float = 0.0) -> None:
         super().__init__()
-        errors = {"l1": nn.L1Loss(reduction="none"), "l2": nn.MSELoss(reduction="none"), "huber": nn.HuberLoss("none", delta)}
+        errors = {
+            "l1": nn.L1Loss(reduction="none"),
+            "l2": nn.MSELoss(reduction="none"),
+            "huber": nn.HuberLoss("none", delta),
+        }
         require_choice("loss.kind", kind, errors)
         require_fraction("loss.visible", visible, zero=True)
         if not delta > 0:

@@ -128,7 +128,10 @@ class LossGuard(Callback):
         if not steps or getattr(trainer.precision_plugin, "scaler", None):
             return None
         gradients = [parameter.grad for parameter in model.parameters() if parameter.grad is not None]
-        if all(not g.is_sparse for g in gradients) and torch.nn.utils.get_total_norm(gradients, foreach=None).isfinite():
+        if (
+            all(not g.is_sparse for g in gradients)
+            and torch.nn.utils.get_total_norm(gradients, foreach=None).isfinite()
+        ):
             return None
         for name, parameter in reversed(list(model.named_parameters())):
             if parameter.grad is not None and not parameter.grad.to_dense().isfinite().all():

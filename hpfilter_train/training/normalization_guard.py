@@ -53,7 +53,9 @@ class NormalizationGuard(Callback):
             seen.append(self._cells(batch, MOST_CELLS))
             self._judge(trainer, pl_module, seen, f"training batch {batch_idx}")
 
-    def on_validation_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, *_: Any, **__: Any) -> None:
+    def on_validation_batch_start(
+        self, trainer: Trainer, pl_module: LightningModule, batch: Any, *_: Any, **__: Any
+    ) -> None:
         if not self._validated:
             self._seen["validation"].append(self._cells(batch, MOST_CELLS // 20))
 
@@ -70,7 +72,7 @@ class NormalizationGuard(Callback):
             keys = self.keys or {key: mask if mask in batch else None for key, mask in _OURS.items() if key in batch}
             inputs = {key: (batch[key], None if mask is None else batch[mask]) for key, mask in keys.items()}
         else:
-            inputs = {"input": (tensor, None) for tensor in floats_in(batch)[:1]}
+            inputs = {"input": (floats[0], None)} if (floats := floats_in(batch)) else {}
         if not inputs:
             raise GuardError("NormalizationGuard finds no floating tensor in the batch. Name the input with keys=.")
         found = {}
@@ -87,7 +89,9 @@ class NormalizationGuard(Callback):
             found[key] = cells
         return found
 
-    def _judge(self, trainer: Trainer, model: LightningModule, seen: Sequence[dict[str, np.ndarray]], where: str) -> None:
+    def _judge(
+        self, trainer: Trainer, model: LightningModule, seen: Sequence[dict[str, np.ndarray]], where: str
+    ) -> None:
         profile, problem = getattr(model, "profile", None), None
         for key in seen[0] if seen else ():
             for index, column in enumerate(np.concatenate([cells[key] for cells in seen]).T):
@@ -147,7 +151,7 @@ def _stray(cells: np.ndarray, original: np.ndarray | None) -> str | None:
         return None if found is None else f"the value {found:g}"
     for extreme in (cells.min(), cells.max()):
         rest = cells[cells != extreme]
-        if len(np.unique(rest)) >= FEWEST_CELLS // 2 and np.abs(rest - extreme).min() > 20 * np.ptp(rest):
-            if len(rest) < len(cells) - 1 or abs(extreme) > 900:
-                return f"the value {extreme:.4g}, {len(cells) - len(rest)} times,"
+        repeated = len(rest) < len(cells) - 1
+        if repeated and len(np.unique(rest)) >= FEWEST_CELLS // 2 and np.abs(rest - extreme).min() > 20 * np.ptp(rest):
+            return f"the value {extreme:.4g}, {len(cells) - len(rest)} times,"
     return None

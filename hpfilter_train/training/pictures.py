@@ -37,7 +37,9 @@ def plot_tests(folder: Path, model: TrainedModel, test: Holdout, fit: np.ndarray
             part = np.where(one.series.observed, part, np.nan) if name == "weights" else part
             for color, at in zip(("C2", "C1", "C4"), channels, strict=False):
                 style = "." if name == "weights" else "-"
-                axes.semilogy(times, part[0, shown, at], style, color=color, lw=1, label=model.channels[at].replace("$", r"\$"))
+                axes.semilogy(
+                    times, part[0, shown, at], style, color=color, lw=1, label=model.channels[at].replace("$", r"\$")
+                )
             axes.set_ylabel(name)
             axes.minorticks_off()
         for axes in (panels[0], *panels[len(channels) :][:1]):

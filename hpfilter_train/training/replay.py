@@ -38,6 +38,12 @@ def replay(path: Path, device: torch.device, trust: Sequence[str]) -> str:
     if device.type == "cuda" and "cuda" in saved["random_state"]:
         torch.cuda.set_rng_state(saved["random_state"]["cuda"], device)
     found = trace(module, batch, step)
-    bad = [name for name, weight in module.named_parameters() if weight.grad is not None and not weight.grad.isfinite().all()]
-    gradients = f"{len(bad)} gradients are not finite; the last is that of {bad[-1]}." if bad else "All gradients are finite."
+    bad = [
+        name
+        for name, weight in module.named_parameters()
+        if weight.grad is not None and not weight.grad.isfinite().all()
+    ]
+    gradients = (
+        f"{len(bad)} gradients are not finite; the last is that of {bad[-1]}." if bad else "All gradients are finite."
+    )
     return f"The loss is {found.loss:.6g}.\n{describe_trace(found, saved['labels'])}\n{gradients}"

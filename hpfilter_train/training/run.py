@@ -74,7 +74,11 @@ def _trainer(config: dict[str, Any], folder: Path) -> Trainer:
         require_count(f"trainer.{key}", options[key])
     chosen = {name: section for name, section in (config["callbacks"] or {}).items() if section}
     callbacks = [build(f"callbacks.{name}", section) for name, section in chosen.items()]
-    callbacks += [History(folder), *checkpoint_callbacks(folder), *[TQDMProgressBar(10)] * options["enable_progress_bar"]]
+    callbacks += [
+        History(folder),
+        *checkpoint_callbacks(folder),
+        *[TQDMProgressBar(10)] * options["enable_progress_bar"],
+    ]
     fixed = {"callbacks": callbacks, "plugins": [SafeCheckpointIO()], "logger": False, "default_root_dir": folder}
     try:
         return build("trainer", {"_target_": "lightning.pytorch.Trainer", **options, **fixed})
@@ -84,11 +88,15 @@ def _trainer(config: dict[str, Any], folder: Path) -> Trainer:
 
 def _prepare_folder(folder: Path, config: dict[str, Any], record: RunRecord, resume: bool) -> None:
     if not resume and any(folder.glob("checkpoints/*.ckpt")):
-        raise InputError(f"{folder} already holds a run. Continue it with resume={folder}, or set another hydra.run.dir.")
+        raise InputError(
+            f"{folder} already holds a run. Continue it with resume={folder}, or set another hydra.run.dir."
+        )
     try:
         (folder / "checkpoints").mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Set hydra.run.dir to a writable folder.") from error
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror}. Set hydra.run.dir to a writable folder."
+        ) from error
     record.status, record.reason = "running", None
     write_mapping(config, folder / "config.yaml")
     record.write(folder)

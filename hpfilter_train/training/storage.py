@@ -27,7 +27,7 @@ class _Checkpoint(ModelCheckpoint):
         # A run folder may have moved. Lightning would then forget the best score, or delete the file it left behind.
         here = str(Path(str(self.dirpath)) / f"{self.filename}.ckpt")
         moved = {key: here for key in ("best_model_path", "kth_best_model_path") if state_dict[key]}
-        scores = {here: score for score in state_dict["best_k_models"].values()}
+        scores = dict(zip([here], state_dict["best_k_models"].values(), strict=False))
         super().load_state_dict(state_dict | moved | {"dirpath": self.dirpath, "best_k_models": scores})
 
 

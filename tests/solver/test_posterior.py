@@ -23,7 +23,9 @@ def test_posterior_matches_the_dense_inverse(orders, series):
 def test_variance_and_logdet_stay_accurate_at_huge_alpha():
     y, weights, times = hard_case()
     _, logdet, variance = exact_solve(y, weights, times, 1e14, 3, columns=(0, 180, 349))
-    found = whittaker_posterior(torch.tensor(y), 1e14, weights=torch.tensor(weights), times=torch.tensor(times), order=3)
+    found = whittaker_posterior(
+        torch.tensor(y), 1e14, weights=torch.tensor(weights), times=torch.tensor(times), order=3
+    )
     assert found.logdet.item() == pytest.approx(logdet, rel=1e-10)
     assert found.variance[[0, 180, 349]].tolist() == pytest.approx(variance, rel=1e-6)
 

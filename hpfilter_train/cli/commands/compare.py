@@ -1,0 +1,40 @@
+"""List runs with the settings that differ, their errors over seeds, and failures."""
+
+import argparse
+from pathlib import Path
+
+from hpfilter_train.atomic import atomic_write
+from hpfilter_train.cli.arguments import add_overwrite
+from hpfilter_train.errors import InputError
+from hpfilter_train.targets import require_writable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help="runs, sweeps, or folders above them")
+    parser.add_argument("--csv", type=Path, metavar="FILE.csv", help="write a row for each run")
+    parser.add_argument("--plot", type=Path, metavar="FILE.png", help="draw the training and validation curves")
+    add_overwrite(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from hpfilter_train.data.formats import delimited
+    from hpfilter_train.data.tables.sheet import Sheet
+    from hpfilter_train.inference.comparison import find_runs, plot_curves, tabulate
+
+    if args.plot and args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"Cannot draw to {args.plot}. Give --plot a name that ends in .png, .svg or .pdf.")
+    for target in filter(None, (args.csv, args.plot)):
+        require_writable(target, [], args.overwrite)
+    runs = find_runs(args.folders)
+    each, summary = tabulate(runs)
+    style = {"index": False, "float_format": "{:.4f}".format, "na_rep": "-"}
+    print(each.drop(columns="reason").to_string(**style))
+    if len(summary):
+        print("\nOver seeds, the best on validation first:", summary.to_string(**style), sep="\n")
+    for row in each[each["status"] != "finished"].itertuples():
+        print(f"\n{row.run} ({row.status}): {row.reason}")
+    if args.csv:
+        with atomic_write(args.csv) as staged:
+            delimited.write(Sheet(each.replace("-", ""), each.index.to_numpy()), staged)
+    if args.plot:
+        plot_curves(runs, args.plot)

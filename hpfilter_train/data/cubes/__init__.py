@@ -1,0 +1,1 @@
+"""Cubes: arrays with a time dimension, read lazily and as stored."""
