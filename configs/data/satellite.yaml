@@ -7,3 +7,4 @@ split:
   _target_: hpfilter_train.data.DateSplit
   every: 5
   offset: 0
+  months: null  # 3 holds out whole seasons

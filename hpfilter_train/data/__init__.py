@@ -1,6 +1,6 @@
 """Series, their readers, masking and normalisation. Configs name the sources, splits and maskings listed here."""
 
-from hpfilter_train.data.masking import CellMasking, DateMasking, MixedMasking, RunMasking
+from hpfilter_train.data.masking import CellMasking, DateMasking, DateRunMasking, MixedMasking, RunMasking
 from hpfilter_train.data.published import load_beijing, load_etth1, load_physionet2012
 from hpfilter_train.data.sources import load_file, load_sentinel2
 from hpfilter_train.data.splits import CellSplit, DateSplit, SeriesSplit, TimeSplit
@@ -10,6 +10,7 @@ __all__ = [
     "CellMasking",
     "CellSplit",
     "DateMasking",
+    "DateRunMasking",
     "DateSplit",
     "MixedMasking",
     "RunMasking",

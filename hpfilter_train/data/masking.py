@@ -65,6 +65,13 @@ class RunMasking(_Rate):
         return hidden
 
 
+class DateRunMasking(RunMasking):
+    """Runs of 2 to `max_length` dates in all channels, as a cloudy season takes them."""
+
+    def __call__(self, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return observed & self._runs((*observed.shape[:2], 1), -np.log1p(-self.rate), rng)
+
+
 class MixedMasking(RunMasking):
     """Single cells and runs, half each."""
 

@@ -97,18 +97,28 @@ def _nested(series: Series, validation: np.ndarray, test: np.ndarray) -> Split:
 class DateSplit:
     """Every `every`-th acquisition is test, from `offset` on, and those halfway between are validation.
 
-    They are hidden from all series, since the pixels of a site share each date's haze and weather.
+    They are hidden from all series, since the pixels of a site share each date's haze and weather. With `months`,
+    calendar blocks of that length take the turns instead: 3 hides whole seasons.
     """
 
     every: int = 5
     offset: int = 0
+    months: int | None = None
 
     def __post_init__(self) -> None:
         require_count("data.split.every", self.every, 3)
         require_count("data.split.offset", self.offset, 0)
 
     def __call__(self, series: Series) -> Split:
-        turn = (acquisitions(series)[..., None] - self.offset) % self.every
+        if self.months is None:
+            numbers = acquisitions(series)
+        else:
+            require_count("data.split.months", self.months)
+            if series.dates is None:
+                raise InputError("data.split.months needs dates, but the times are plain numbers. Set it to null.")
+            # Counted from December, so that blocks of 3 are the meteorological seasons.
+            numbers = (np.atleast_2d(series.dates).astype("datetime64[M]").astype(int) + 1) // self.months
+        turn = (numbers[..., None] - self.offset) % self.every
         return _nested(series, turn == self.every // 2, turn == 0)
 
 

@@ -22,7 +22,7 @@ from hpfilter_train.inference.uncertainty import ErrorModel
 from hpfilter_train.models import AutoHead
 from hpfilter_train.models.reconstructor import Reconstructor, example_batch
 
-LONGEST = 16384
+LONGEST, DRAWS_AT_ONCE = 16384, 16
 CALIBRATION_CELLS = 4_000_000
 
 
@@ -92,6 +92,17 @@ class TrainedModel:
 
     def reconstruct(self, series: Series) -> np.ndarray:
         return self.map(lambda batch: self.network(batch).values, series)
+
+    def sample(self, series: Series, count: int, noisy: bool, entropy: Sequence[int]) -> np.ndarray:
+        """Draws `[N, T, C, count]` of a variational model. They are never cut, since fading would average them."""
+        generator = torch.Generator(self.device).manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+
+        def draw(batch: Batch) -> torch.Tensor:
+            encoded, batch = self.network.encode(batch)
+            sizes = [min(DRAWS_AT_ONCE, count - done) for done in range(0, count, DRAWS_AT_ONCE)]
+            return torch.cat([self.network.head.sample(encoded, batch, size, noisy, generator) for size in sizes], 3)
+
+        return map_series(draw, series, self.device)
 
     def decisions(self, series: Series) -> dict[str, np.ndarray]:
         """The weights and alpha that the head chose, as far as it has them, shaped like the values."""

@@ -4,13 +4,17 @@ from hpfilter_train.models.auto import AutoHead
 from hpfilter_train.models.convolution import ConvEncoder
 from hpfilter_train.models.heads import DirectHead, SmoothingHead
 from hpfilter_train.models.recurrent import GRUEncoder
+from hpfilter_train.models.seasonal import SeasonalHead
 from hpfilter_train.models.transformer import TransformerEncoder
+from hpfilter_train.models.variational import VariationalHead
 
 __all__ = [
     "AutoHead",
     "ConvEncoder",
     "DirectHead",
     "GRUEncoder",
+    "SeasonalHead",
     "SmoothingHead",
     "TransformerEncoder",
+    "VariationalHead",
 ]

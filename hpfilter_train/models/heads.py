@@ -126,12 +126,12 @@ class SmoothingHead(nn.Module):
             parts["weights"] = self.weights(encoded)
             weights = weights * parts["weights"]
         if self.mean is None or self.pull is None:
-            return Reconstruction(self._solve(values, weights, alphas, batch), parts)
+            return Reconstruction(self._solve(values, weights, alphas, encoded, batch), parts)
         mean = parts["prior"] = batch["level"] + self.mean(encoded, batch)
         total = weights + self.pull(encoded)
-        return Reconstruction(mean + self._solve((values - mean) * (weights / total), total, alphas, batch), parts)
+        return Reconstruction(mean + self._solve((values - mean) * (weights / total), total, alphas, encoded, batch), parts)
 
-    def _solve(self, y: Tensor, weights: Tensor, alphas: list[Tensor], batch: Batch) -> Tensor:
+    def _solve(self, y: Tensor, weights: Tensor, alphas: list[Tensor], encoded: Tensor, batch: Batch) -> Tensor:
         times, lengths = batch["times"], batch["lengths"]
         return whittaker_smooth(
             y, alphas, weights=weights, times=times, order=self.orders, lengths=lengths, check=False

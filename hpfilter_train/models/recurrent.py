@@ -7,6 +7,10 @@ from hpfilter_train.building import require_count, require_fraction
 
 
 class GRUEncoder(nn.Module):
+    """Packing keeps the padding out of the backward direction, but torch.export cannot trace it."""
+
+    exportable = False
+
     def __init__(self, features: int, width: int = 64, depth: int = 1, dropout: float = 0.0) -> None:
         super().__init__()
         require_count("encoder.width", width, 2)

@@ -1,0 +1,3 @@
+_target_: hpfilter_train.data.DateRunMasking
+rate: 0.2
+max_length: 12

@@ -1,0 +1,32 @@
+"""Write a model, with its normalisation, as a torch.export program."""
+
+import argparse
+from pathlib import Path
+
+import torch
+
+from hpfilter_train.cli.arguments import add_model_flags, add_overwrite
+from hpfilter_train.errors import InputError
+from hpfilter_train.targets import require_writable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", help="a run folder or checkpoint")
+    parser.add_argument("output", type=Path, help="a .pt2 file")
+    parser.add_argument("--dtype", choices=("float32", "float64"), default="float32", help="of the values")
+    parser.add_argument("--smooth", action="store_true", help="return the fit at the observed cells too")
+    parser.add_argument("--compile", action="store_true", help="compile ahead of time for this kind of CPU, for use from C++")
+    add_overwrite(parser)
+    add_model_flags(parser, device=False)
+
+
+def run(args: argparse.Namespace) -> None:
+    from hpfilter_train.inference.export import CALLS, export_model
+    from hpfilter_train.inference.model import load_model
+
+    if args.output.suffix != ".pt2":
+        raise InputError(f"torch loads exported models only from .pt2 files. Name it {args.output.with_suffix('.pt2')}.")
+    require_writable(args.output, [], args.overwrite)
+    model = load_model(args.run, trust=args.trust)
+    worst = export_model(model, args.output, getattr(torch, args.dtype), smooth=args.smooth, compiled=args.compile)
+    print(f"Wrote {args.output}. Reloaded, it matches the model over {CALLS} calls to {worst:.1e} standard deviations.")

@@ -1,0 +1,26 @@
+"""Launches every kernel, forward and backward, at sizes that do not divide a block. For compute-sanitizer."""
+
+import torch
+
+from hpfilter_train import solveh_banded, whittaker_posterior
+
+
+def launch_all(device):
+    results = []
+    for order in range(1, 8):
+        for shape in ((37, 45, 1), (7, 33, 5)):
+            y, weights = (torch.rand(shape, dtype=torch.float64, device=device).requires_grad_() for _ in range(2))
+            alpha = torch.tensor(3.0, device=device, requires_grad=True)
+            band = torch.rand(shape[0], order + 1, shape[1], dtype=torch.float64, device=device)
+            band[:, -1] += 2 * order
+            total = solveh_banded(band.requires_grad_(), y).sum()
+            if order <= 6:
+                posterior = whittaker_posterior(y, alpha, weights=weights, order=order)
+                total = total + posterior.mean.sum() + posterior.logdet.sum()
+            total.backward()
+            results.append(y.grad)
+    return all(result.isfinite().all() for result in results)
+
+
+if __name__ == "__main__":
+    raise SystemExit(not launch_all("cuda"))

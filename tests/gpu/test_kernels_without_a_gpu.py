@@ -1,0 +1,41 @@
+"""What can be proved about the CUDA kernels on a machine that has no GPU."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hpfilter_train.solver import native
+
+HERE = Path(__file__).parent
+SOURCE = HERE.parents[1] / "csrc"
+needs_nvcc = pytest.mark.skipif(shutil.which("nvcc") is None, reason="needs nvcc")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the sanitizers and std::jthread of GCC")
+def test_the_cuda_source_matches_the_cpu_under_the_sanitizers(tmp_path):
+    library, program = native.library_path(), tmp_path / "compare"
+    flags = ["-std=c++20", "-O0", "-pthread", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    paths = [f"-I{HERE / 'shim'}", f"-I{SOURCE}", library, f"-Wl,-rpath,{library.parent}"]
+    subprocess.run(["g++", *flags, HERE / "shim" / "compare.cpp", *paths, "-o", program], check=True)
+    # The leak check needs ptrace, which containers often forbid.
+    done = subprocess.run(program, capture_output=True, text=True, env=os.environ | {"ASAN_OPTIONS": "detect_leaks=0"})
+    assert done.stdout.endswith("111 cases, 0 failures\n"), done.stdout + done.stderr
+    assert done.returncode == 0
+
+
+@needs_nvcc
+def test_the_kernels_build_for_the_toolkit_s_architectures_without_spills(tmp_path):
+    command = ["nvcc", "-std=c++17", "-O3", "-arch=all-major", "-Xptxas=-v", "-c", SOURCE / "cuda" / "kernels.cu"]
+    log = subprocess.run([*command, "-o", tmp_path / "kernels.o"], capture_output=True, text=True, check=True).stderr
+    spills = {}
+    for section in log.split("Compiling entry function")[1:]:
+        order, architecture = re.match(r" '\S*solve_tilesILi(\d+)E\S*' for '(\w+)'", section).groups()
+        spills[architecture, int(order)] = sum(map(int, re.findall(r"(\d+) bytes spill", section)))
+    architectures = {architecture for architecture, _ in spills}
+    assert len(architectures) >= 3
+    assert [key for key in ((a, order) for a in architectures for order in range(1, 5)) if spills[key]] == []

@@ -1,0 +1,58 @@
+"""A short Lightning training, with neither Hydra nor wandb."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from lightning.pytorch import Callback, Trainer
+
+from hpfilter_train.training import LossGuard, NormalizationGuard
+from hpfilter_train.training.datamodule import TaskData
+from hpfilter_train.training.module import ReconstructionModule
+from hpfilter_train.training.task import Task
+
+ROOT = Path(__file__).parents[2]
+
+
+def losses_on(accelerator):
+    def load(name):
+        return yaml.safe_load((ROOT / "configs" / f"{name}.yaml").read_text())
+
+    choices = {"masking": "dates", "encoder": "conv", "head": "auto", "loss": "l2", "optimizer": "sgd"}
+    config = {group: load(f"{group}/{name}") for group, name in choices.items()}
+    data = load("data/_training") | load("data/synthetic") | {"series": 32, "batch_size": 8, "steps_per_epoch": 10}
+    del data["defaults"]
+    config |= {"data": data, "seed": 0, "schedule": {"warmup": 0.1}}
+    task, losses = Task.from_config(config), []
+
+    class Record(Callback):
+        def on_train_batch_end(self, trainer, module, outputs, *_):
+            losses.append(float(outputs["loss"]))
+
+    torch.manual_seed(0)
+    callbacks = [NormalizationGuard(), LossGuard(), Record()]
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    trainer = Trainer(accelerator=accelerator, devices=1, max_epochs=2, callbacks=callbacks, **quiet)
+    trainer.fit(ReconstructionModule(config, task.profile), datamodule=TaskData(task, config))
+    return losses
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_losses_on_cuda_match_the_cpu():
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        assert losses_on("gpu") == pytest.approx(losses_on("cpu"), rel=2e-3)
+
+
+def test_the_gpu_check_needs_neither_hydra_nor_wandb():
+    script = (
+        "import sys; sys.modules.update(hydra=None, omegaconf=None, wandb=None)\n"
+        "import benchmarks.solver_speed\n"
+        "from tests.gpu import every_kernel, test_training\n"
+        "assert every_kernel.launch_all('cpu')\n"
+        "print(len(test_training.losses_on('cpu')))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout.split()[-1:] == ["20"], done.stderr
