@@ -1,4 +1,21 @@
 import os
 
+import pytest
+
 # Set before anything imports wandb, and inherited by subprocesses: tests never reach the network.
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Idle OpenMP threads would otherwise spin on the cores that the other worker needs.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+@pytest.fixture(scope="session")
+def station_run(tmp_path_factory):
+    """A run of `experiment=sensors` on station.csv, which lies beside it, with `sun` as a covariate."""
+    from tests.helpers import station, train
+
+    folder = tmp_path_factory.mktemp("station")
+    station(1500).to_csv(folder / "station.csv", index=False)
+    data = ["experiment=sensors", f"data.path={folder / 'station.csv'}", "data.covariates=sun"]
+    assert train(folder / "run", *data, "data.steps_per_epoch=60", "data.batch_size=8", "encoder.width=16") == 0
+    return folder / "run"

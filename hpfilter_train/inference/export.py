@@ -32,7 +32,10 @@ class Standalone(nn.Module):
     def __init__(self, model: TrainedModel, dtype: torch.dtype, smooth: bool) -> None:
         super().__init__()
         self.network, self.smooth, self.step = copy.deepcopy(model.network).to(dtype), smooth, model.profile.step
-        for name, scaling in (("values", model.profile.normalization), ("covariates", model.profile.covariate_normalization)):
+        for name, scaling in (
+            ("values", model.profile.normalization),
+            ("covariates", model.profile.covariate_normalization),
+        ):
             if len(scaling.mean):
                 self.register_buffer(f"{name}_scaling", torch.tensor(np.stack([scaling.shift, scaling.scale])))
 
@@ -56,19 +59,24 @@ class Standalone(nn.Module):
         return fit if self.smooth else values.where(batch["observed"], fit)
 
 
-def example_inputs(model: TrainedModel, series: int, steps: int, dtype: torch.dtype, seed: int = 0) -> tuple[Tensor, ...]:
+def example_inputs(
+    model: TrainedModel, series: int, steps: int, dtype: torch.dtype, seed: int = 0
+) -> tuple[Tensor, ...]:
     profile, batch = model.profile, example_batch(model.profile, series, steps, seed)
     scalings = {"values": profile.normalization, "covariates": profile.covariate_normalization}
     masks = {"values": batch["observed"], "covariates": batch["covariates_observed"]}
     values, covariates = (
-        torch.from_numpy(scalings[name].undo(batch[name].numpy())).to(dtype).where(mask, torch.nan) for name, mask in masks.items()
+        torch.from_numpy(scalings[name].undo(batch[name].numpy())).to(dtype).where(mask, torch.nan)
+        for name, mask in masks.items()
     )
     whole = (2 * batch["times"]).ceil() + torch.arange(steps)
     times = 18000 + whole * (profile.step.size if profile.step.unit == "units" else profile.step / DAY)
     return (values, times, covariates) if model.covariates else (values, times)
 
 
-def export_model(model: TrainedModel, path: Path, dtype: torch.dtype, *, smooth: bool = False, compiled: bool = False) -> float:
+def export_model(
+    model: TrainedModel, path: Path, dtype: torch.dtype, *, smooth: bool = False, compiled: bool = False
+) -> float:
     """Write the program, or if `compiled` an AOTInductor package. Returns the largest difference from the eager model."""
     for part in (model.network.encoder, model.network.head):
         if not getattr(part, "exportable", True):
@@ -124,5 +132,7 @@ def _difference(model: TrainedModel, eager: nn.Module, reloaded: Any, dtype: tor
     expected, found = eager(*inputs), reloaded(*inputs)
     # Rounding to the output's own precision is no difference.
     excess = ((found - expected).abs() - 2 * torch.finfo(dtype).eps * expected.abs()).clamp_min(0)
-    relative = (excess / torch.from_numpy(model.profile.normalization.std)).where(~(expected.isnan() & found.isnan()), 0)
+    relative = (excess / torch.from_numpy(model.profile.normalization.std)).where(
+        ~(expected.isnan() & found.isnan()), 0
+    )
     return float(relative.nan_to_num(torch.inf).max())

@@ -129,7 +129,9 @@ class SmoothingHead(nn.Module):
             return Reconstruction(self._solve(values, weights, alphas, encoded, batch), parts)
         mean = parts["prior"] = batch["level"] + self.mean(encoded, batch)
         total = weights + self.pull(encoded)
-        return Reconstruction(mean + self._solve((values - mean) * (weights / total), total, alphas, encoded, batch), parts)
+        return Reconstruction(
+            mean + self._solve((values - mean) * (weights / total), total, alphas, encoded, batch), parts
+        )
 
     def _solve(self, y: Tensor, weights: Tensor, alphas: list[Tensor], encoded: Tensor, batch: Batch) -> Tensor:
         times, lengths = batch["times"], batch["lengths"]

@@ -30,7 +30,9 @@ class LatentSeries:
         """`A⁻¹ rhs`, for `rhs [B, T, K·L]`."""
         copies = rhs.shape[2] // self.evidence.shape[2]
         weights, *alphas = (part.repeat(1, 1, copies) for part in (self.pull + self.precision, *self.alphas))
-        return whittaker_smooth(rhs / weights, alphas, weights=weights, times=self.times, order=self.orders, check=False)
+        return whittaker_smooth(
+            rhs / weights, alphas, weights=weights, times=self.times, order=self.orders, check=False
+        )
 
     def mean(self) -> Tensor:
         return self._solve(self.precision * self.evidence)
@@ -57,13 +59,17 @@ class LatentSeries:
         # With d the deviation, dᵀ A d = dᵀ push. Both quadratic forms are summed without forming a matrix.
         energy = total(self.pull.repeat(1, 1, count) * draws.square() - deviation * push)
         for alpha, order in penalties:
-            energy = energy + total(alpha.repeat(1, 1, count) * difference(draws, times, order).square()).to(energy.dtype)
+            energy = energy + total(alpha.repeat(1, 1, count) * difference(draws, times, order).square()).to(
+                energy.dtype
+            )
         logdets = self._logdet(self.pull) - self._logdet(self.pull + self.precision)
         return draws.unflatten(2, (count, -1)), (logdets.sum(1, keepdim=True) - energy) / 2
 
     def _logdet(self, weights: Tensor) -> Tensor:
         zeros, alphas = torch.zeros_like(self.evidence), list(self.alphas)
-        return whittaker_posterior(zeros, alphas, weights=weights, times=self.times, order=self.orders, check=False).logdet
+        return whittaker_posterior(
+            zeros, alphas, weights=weights, times=self.times, order=self.orders, check=False
+        ).logdet
 
 
 def renyi_bound(log_weights: Tensor, order: float) -> Tensor:

@@ -23,10 +23,11 @@ def neighbours(values: Tensor, observed: Tensor, times: Tensor) -> Neighbours:
     # Time goes last, where the scans are contiguous.
     values, observed, times = values.mT, observed.mT.contiguous(), times[:, None].expand(-1, values.shape[2], -1)
     index = torch.arange(steps, device=values.device)
-    left = pad(index.where(observed, -1), (1, -1), value=-1).cummax(2).values
-    right = pad(index.where(observed, steps).flip(2), (1, -1), value=steps).cummin(2).values.flip(2)
-    has_left, has_right = left >= 0, right < steps
-    left, right = left.clamp_min(0), right.where(has_right, 0)
+    left, from_end = (
+        pad(index.where(one, -1), (1, -1), value=-1).cummax(2).values for one in (observed, observed.flip(2))
+    )
+    has_left, has_right = left >= 0, from_end.flip(2) >= 0
+    left, right = left.clamp_min(0), steps - 1 - from_end.flip(2).clamp_min(0)
     before = (times - times.gather(2, left)).to(values.dtype).where(has_left, torch.inf)
     after = (times.gather(2, right) - times).to(values.dtype).where(has_right, torch.inf)
     share = (before / (before + after)).where(has_left, 1)

@@ -60,7 +60,9 @@ class VariationalHead(nn.Module):
             nn.init.eye_(layer.weight)
         self.bend = None
         if decoder_width:
-            self.bend = nn.Sequential(nn.Linear(latents, decoder_width), nn.GELU(), zero_linear(decoder_width, channels))
+            self.bend = nn.Sequential(
+                nn.Linear(latents, decoder_width), nn.GELU(), zero_linear(decoder_width, channels)
+            )
 
     def posterior(self, encoded: Tensor, batch: Batch) -> LatentSeries:
         values, times = batch["values"], batch["times"]

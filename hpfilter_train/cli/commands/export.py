@@ -15,7 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("output", type=Path, help="a .pt2 file")
     parser.add_argument("--dtype", choices=("float32", "float64"), default="float32", help="of the values")
     parser.add_argument("--smooth", action="store_true", help="return the fit at the observed cells too")
-    parser.add_argument("--compile", action="store_true", help="compile ahead of time for this kind of CPU, for use from C++")
+    parser.add_argument(
+        "--compile", action="store_true", help="compile ahead of time for this kind of CPU, for use from C++"
+    )
     add_overwrite(parser)
     add_model_flags(parser, device=False)
 
@@ -25,7 +27,9 @@ def run(args: argparse.Namespace) -> None:
     from hpfilter_train.inference.model import load_model
 
     if args.output.suffix != ".pt2":
-        raise InputError(f"torch loads exported models only from .pt2 files. Name it {args.output.with_suffix('.pt2')}.")
+        raise InputError(
+            f"torch loads exported models only from .pt2 files. Name it {args.output.with_suffix('.pt2')}."
+        )
     require_writable(args.output, [], args.overwrite)
     model = load_model(args.run, trust=args.trust)
     worst = export_model(model, args.output, getattr(torch, args.dtype), smooth=args.smooth, compiled=args.compile)

@@ -88,11 +88,9 @@ def _dates(labels: Any, what: str, options: ReadOptions, notes: list[str]) -> np
                 f"The {what} names do not all hold a date. List the dates, one for each {what}, with --dates FILE."
             )
         notes.append(f"dates come from the {what} names")
-    elif (
-        (isinstance(options.dates, str | Path)
-        and not str(options.dates)[0].isdigit())
-        or Path(str(options.dates)[:200]).is_file()
-    ):
+    elif (isinstance(options.dates, str | Path) and not str(options.dates)[0].isdigit()) or Path(
+        str(options.dates)[:200]
+    ).is_file():
         if not Path(options.dates).is_file():
             raise InputError(f"{options.dates} does not exist. Give a file with a date on each line to --dates FILE.")
         lines = Path(options.dates).read_text("utf-8-sig", "replace").splitlines()

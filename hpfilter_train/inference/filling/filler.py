@@ -60,7 +60,9 @@ class Filler:
         if self.errors is not None:
             layers["_std"] = self.errors.std(prepared) * scaling.scale
         if self.options.samples:
-            draws = self.model.sample(prepared, self.options.samples, not self.options.smooth, [self.options.seed or 0, part])
+            draws = self.model.sample(
+                prepared, self.options.samples, not self.options.smooth, [self.options.seed or 0, part]
+            )
             layers |= {name: scaling.undo(draws[..., at]) for at, name in enumerate(self.options.curves[1:])}
         empty = ~series.observed.any(1, keepdims=True)
         return {name: np.where(empty, np.nan, cells) for name, cells in layers.items()}

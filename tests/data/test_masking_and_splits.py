@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from hpfilter_train import data
+from hpfilter_train.data.sampling import Augmentation, WindowSampler
+from hpfilter_train.data.splits import hold_out
+
+MASKINGS = [data.CellMasking, data.DateMasking, data.RunMasking, data.DateRunMasking, data.MixedMasking]
+
+
+@pytest.mark.parametrize("kind", MASKINGS)
+def test_a_masking_hides_its_share_of_the_observed_cells_only(kind):
+    rng = np.random.default_rng(0)
+    observed = rng.random((300, 120, 3)) < 0.7
+    hidden = kind(0.25)(observed, rng)
+    assert not (hidden & ~observed).any()
+    assert hidden.sum() / observed.sum() == pytest.approx(0.25, abs=0.02)
+
+
+@pytest.mark.parametrize("kind", [data.DateMasking, data.DateRunMasking])
+def test_dates_are_hidden_in_all_channels(kind):
+    hidden = kind(0.3)(np.ones((20, 50, 4), bool), np.random.default_rng(0))
+    assert (hidden.any(2) == hidden.all(2)).all()
+
+
+def test_training_masks_are_fresh_and_never_show_the_hidden_value():
+    sampler = WindowSampler(data.make_synthetic(1, 50), data.CellMasking(0.3), Augmentation(), 50, 1)
+    first, second = (sampler(np.random.default_rng(seed)) for seed in (0, 1))
+    assert not first["hidden"].equal(second["hidden"])
+    assert not first["values"][first["hidden"]].any()
+    assert not (first["hidden"] & first["observed"]).any()
+
+
+@pytest.mark.parametrize("divide", [data.DateSplit(), data.DateSplit(months=3), data.CellSplit()])
+def test_a_split_puts_each_observation_in_one_part(divide):
+    series = data.make_synthetic(20, 200)
+    split = divide(series)
+    assert (split.train.observed.astype(int) + split.validation.hidden + split.test.hidden == series.observed).all()
+    assert not (split.validation.series.observed & split.test.hidden).any()
+
+
+def test_held_out_acquisitions_are_hidden_from_every_pixel():
+    split = data.DateSplit(offset=2)(data.load_sentinel2(30))
+    assert not split.train.observed[:, 2::5].any()
+    assert not split.train.observed[:, 4::5].any()
+    assert split.test.hidden[:, 2::5].sum() == split.test.hidden.sum()
+
+
+def test_the_bundled_cube_is_clear_where_its_classes_say():
+    series = data.load_sentinel2()
+    assert series.values.shape == (2500, 140, 4)
+    assert series.channels == ("B3", "B4", "B8A", "B11")
+    with np.load(data.sources.SENTINEL2) as stored:
+        assert not series.observed.any(2).T.ravel()[~np.isin(stored["scl"], [4, 5, 6, 7]).ravel()].any()
+
+
+def test_windows_hold_each_hidden_cell_once():
+    series = data.make_synthetic(3, 101)
+    holdout = hold_out(series, np.random.default_rng(0).random(series.values.shape) < 0.3)
+    windows = holdout.in_windows(24)
+    np.testing.assert_array_equal(np.sort(windows.target[windows.hidden]), np.sort(holdout.target[holdout.hidden]))

@@ -1,0 +1,85 @@
+import json
+import shutil
+import subprocess
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+
+from hpfilter_train import load_model
+from hpfilter_train.inference import export
+from hpfilter_train.solver import native
+from tests.helpers import ROOT, SYNTHETIC, hpfilter, refused, station, train
+
+
+def tensors(frame, dtype):
+    days = (frame["time"].to_numpy() - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
+    values, sun = (torch.tensor(frame[names].to_numpy()[None], dtype=dtype) for names in (["temp", "rh"], ["sun"]))
+    return values, torch.tensor(days[None]), sun
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_export_fills_like_the_model_in_the_data_s_units(station_run, tmp_path, dtype):
+    assert hpfilter("export", station_run, tmp_path / "model.pt2", "--dtype", dtype) == 0
+    about = {export.ABOUT: ""}
+    program = torch.export.load(tmp_path / "model.pt2", extra_files=about).module()
+    assert json.loads(about[export.ABOUT])["torch"] == torch.__version__
+    for rows in (20, 333):
+        frame = station(rows, seed=rows)
+        filled = program(*tensors(frame, getattr(torch, dtype)))
+        assert filled.dtype == getattr(torch, dtype)
+        np.testing.assert_allclose(filled[0], load_model(station_run).fill(frame)[["temp", "rh"]], atol=2e-3)
+
+
+def test_a_transformer_exports(tmp_path):
+    assert train(tmp_path / "run", *SYNTHETIC, "encoder=transformer", "head=series") == 0
+    assert hpfilter("export", tmp_path / "run", tmp_path / "model.pt2") == 0
+
+
+def test_a_model_that_cannot_be_exported_is_refused(tmp_path, capsys):
+    assert train(tmp_path / "run", *SYNTHETIC, "encoder=gru") == 0
+    assert "GRUEncoder cannot be exported" in refused(capsys, "export", tmp_path / "run", tmp_path / "model.pt2")
+    assert not (tmp_path / "model.pt2").exists()
+
+
+def test_an_export_that_drifts_on_a_later_call_is_not_kept(station_run, tmp_path, capsys, monkeypatch):
+    calls, forward = [], export.Standalone.forward
+
+    def drifting(self, values, times, covariates):
+        calls.append(1)
+        return forward(self, values, times, covariates) + (len(calls) > 15)
+
+    monkeypatch.setattr(export.Standalone, "forward", drifting)
+    assert "differs from the original" in refused(capsys, "export", station_run, tmp_path / "model.pt2")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.skipif(shutil.which("cmake") is None, reason="needs cmake")
+def test_the_cpp_example_matches_python_and_refuses_another_libtorch(station_run, tmp_path):
+    package, build = tmp_path / "model.pt2", tmp_path / "build"
+    assert hpfilter("export", station_run, package, "--compile", "--dtype", "float64") == 0
+    settings = [f"-DCMAKE_PREFIX_PATH={torch.utils.cmake_prefix_path}", f"-DHPFILTER_LIBRARY={native.library_path()}"]
+    subprocess.run(["cmake", "-S", ROOT / "examples" / "cpp", "-B", build, *settings], check=True)
+    subprocess.run(["cmake", "--build", build], check=True)
+    inputs = tensors(station(150, seed=3), torch.float64)
+    rows = torch.cat([inputs[1][0, :, None], inputs[0][0], inputs[2][0]], 1).tolist()
+    text = "\n".join(" ".join(map(repr, row)) for row in rows)
+
+    done = subprocess.run([build / "fill", package], input=text, capture_output=True, text=True, env={})
+    assert done.returncode == 0, done.stderr
+    expected = export.Standalone(load_model(station_run), torch.float64, False)(*inputs)[0]
+    np.testing.assert_allclose(np.loadtxt(done.stdout.splitlines()), expected, rtol=0, atol=1e-9)
+    if shutil.which("ldd"):
+        linked = subprocess.run(["ldd", build / "fill"], capture_output=True, text=True).stdout
+        assert not [line for line in linked.splitlines() if "python" in line.split()[0]]
+
+    with zipfile.ZipFile(package) as source, zipfile.ZipFile(tmp_path / "other.pt2", "w") as other:
+        for name in source.namelist():
+            content = source.read(name)
+            other.writestr(
+                name, content.replace(torch.__version__.encode(), b"2.3.1") if "metadata" in name else content
+            )
+    done = subprocess.run([build / "fill", tmp_path / "other.pt2"], input=text, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert f"torch 2.3.1, but this is LibTorch {torch.__version__.partition('+')[0]}" in done.stderr

@@ -1,0 +1,113 @@
+import ast
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from hpfilter_train.solver import native, registry
+from tests.helpers import ROOT, arguments, hpfilter
+
+LAYERS = {
+    "solver": set(),
+    "data": set(),
+    "models": {"solver", "data"},
+    "inference": {"solver", "data", "models"},
+    "training": {"solver", "data", "models", "inference"},
+}
+
+
+def python(script, **variables):
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, env=os.environ | variables
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_one_way(layer):
+    modules = set()
+    for path in (ROOT / "hpfilter_train" / layer).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                modules |= {f"{getattr(node, 'module', '')}.{alias.name}".strip(".") for alias in node.names}
+    ours = {name.split(".")[1] for name in modules if name.startswith("hpfilter_train.")}
+    assert ours & {*LAYERS, "cli"} <= {layer, *LAYERS[layer]}
+    assert layer == "training" or not {name.split(".")[0] for name in modules} & {"lightning", "wandb", "hydra"}
+
+
+def test_the_solver_needs_only_torch_and_numpy():
+    absent = [
+        "lightning",
+        "hydra",
+        "omegaconf",
+        "wandb",
+        "pandas",
+        "scipy",
+        "yaml",
+        "torchmetrics",
+        "matplotlib",
+        "tqdm",
+    ]
+    script = (
+        f"import sys; sys.modules.update(dict.fromkeys({absent})); import torch\n"
+        "from hpfilter_train import whittaker_smooth\n"
+        "print(whittaker_smooth(torch.tensor([1, torch.nan, 3]), 1.0).tolist())"
+    )
+    assert python(script).strip() == "[1.0, 2.0, 3.0]"
+
+
+@pytest.mark.parametrize("path", ["avx2", "portable"])
+def test_narrower_vector_paths_pass_the_solver_tests(path):
+    script = (
+        "import pytest; from hpfilter_train.solver import native; print(native.vector_path())\n"
+        "raise SystemExit(pytest.main(['-q', *(f'tests/solver/test_{name}.py' for name in ('smooth', 'banded', 'posterior'))]))"
+    )
+    assert python(script, HPFILTER_VECTOR_PATH=path).split()[0] in (path, "portable")
+
+
+def test_a_device_without_kernels_goes_through_the_cpu_with_one_warning(monkeypatch):
+    class Elsewhere(torch.Tensor):
+        device = torch.device("cuda")
+
+        def cpu(self):
+            return self.as_subclass(torch.Tensor)
+
+    moves = []
+    monkeypatch.setattr(native, "cuda_architectures", tuple)
+    monkeypatch.setattr(torch.Tensor, "to", lambda tensor, device: moves.append(device.type) or tensor)
+    registry._warn_once.cache_clear()
+    call, y = registry._on_accelerator(torch.neg), torch.ones(2).as_subclass(Elsewhere)
+    with pytest.warns(RuntimeWarning, match="nvcc.*pip install") as caught:
+        results = [call(y).tolist(), call(y).tolist()]
+    assert (results, moves, len(caught)) == ([[-1, -1]] * 2, ["cuda"] * 2, 1)
+
+
+def test_info_names_the_vector_path_and_the_architectures(capsys):
+    assert hpfilter("info") == 0
+    printed = capsys.readouterr().out
+    assert all(part in printed for part in (torch.__version__, native.vector_path(), *native.cuda_architectures()))
+
+
+def test_a_wheel_trains_outside_the_checkout(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "runs", "build", "__pycache__"))
+    variables = {key: value for key, value in os.environ.items() if key not in ("HPFILTER_LIBRARY", "PYTHONPATH")}
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation", "--target", site, source]
+    # Unoptimised, since only the packaging is under test.
+    subprocess.run([*pip, "-C", "cmake.build-type=None"], check=True, env=variables | {"HPFILTER_CUDA": "OFF"})
+    shutil.rmtree(source)
+    # Without the site module, an editable install of the checkout cannot stand in for the wheel.
+    paths = os.pathsep.join([str(site), *(path for path in sys.path if "site-packages" in path)])
+    command = [
+        sys.executable,
+        "-S",
+        site / "bin" / "hpfilter-train",
+        *arguments("data.max_series=8", "hydra.run.dir=run"),
+    ]
+    done = subprocess.run(command, cwd=tmp_path, env=variables | {"PYTHONPATH": paths}, capture_output=True, text=True)
+    assert (tmp_path / "run" / "metrics.json").exists(), done.stderr
+    assert "Copernicus" in (site / "hpfilter_train" / "data" / "bundled" / "NOTICE").read_text()

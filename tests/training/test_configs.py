@@ -1,0 +1,170 @@
+"""Every experiment and option through the real entry point, and mistakes in a command."""
+
+import os
+import tarfile
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from hpfilter_train import load_model
+from hpfilter_train.cli.train import main
+from hpfilter_train.data import published
+from hpfilter_train.errors import InputError
+from tests.helpers import ROOT, SYNTHETIC, cube, read_json, station, train
+
+GROUPS = {
+    path.name: sorted(one.stem for one in path.glob("[a-z]*.yaml"))
+    for path in (ROOT / "configs").iterdir()
+    if path.is_dir()
+}
+# Sweeps and DDP start processes, and have their own tests. Each data option belongs to an experiment.
+OPTIONS = [
+    f"{group}={name}"
+    for group, names in GROUPS.items()
+    for name in names
+    if group not in ("experiment", "data", "sweep")
+]
+OPTIONS.remove("trainer=ddp")
+
+
+@pytest.fixture(autouse=True)
+def without_plots(monkeypatch):
+    """They take longer than these runs."""
+    monkeypatch.setattr("hpfilter_train.training.report.plot_tests", lambda *_: [])
+
+
+def data_for(experiment, folder):
+    rng, dates = np.random.default_rng(0), pd.date_range("2016-01-01", periods=2200, freq="h")
+    months = ["data.split.train_months=1", "data.split.validation_months=1"]
+    match experiment:
+        case "sentinel2" | "variational":
+            return ["data.max_series=8"]
+        case "synthetic":
+            return SYNTHETIC
+        case "satellite":
+            cube().to_netcdf(folder / "cube.nc")
+            return [f"data.path={folder / 'cube.nc'}", "data.quality=SCL", "data.clear=[4,5]"]
+        case "sensors":
+            station().to_csv(folder / "my station (1).csv", index=False)
+            return [f"data.path={folder / 'my station (1).csv'}"]
+        case "etth1":
+            pd.DataFrame(rng.normal(size=(2200, 7)), dates.rename("date"), published.ETT).to_csv(folder / "ETTh1.csv")
+            return [f"data.path={folder / 'ETTh1.csv'}", *months]
+        case "beijing":
+            parts = {part: getattr(dates, part) for part in ("year", "month", "day", "hour")}
+            for name in "AB":
+                table = pd.DataFrame(rng.normal(size=(2200, 11)), columns=published.BEIJING)
+                table.assign(station=name, **parts).to_csv(folder / f"{name}.csv")
+            return [f"data.path={folder}", *months]
+        case "physionet2012":
+            with tarfile.open(folder / "set-a.tar.gz", "w:gz") as archive:
+                for stay in range(12):
+                    lines = [f"{hour:02}:10,{name},{rng.normal(80, 9)}" for hour in range(48) for name in ("HR", "MAP")]
+                    (folder / "stay").write_text("\n".join(["Time,Parameter,Value", *lines]))
+                    archive.add(folder / "stay", f"set-a/{stay}.txt")
+            return [f"data.path={folder / 'set-a.tar.gz'}"]
+
+
+def assert_trained(folder):
+    metrics = read_json(folder / "metrics.json")
+    assert 0.3 < metrics["test/mae"] / metrics["baseline/linear/mae"] < 1.5
+    assert read_json(folder / "run.json")["status"] == "finished"
+
+
+@pytest.mark.parametrize("experiment", GROUPS["experiment"])
+def test_every_experiment_trains(tmp_path, experiment):
+    assert set(GROUPS["data"]) <= set(GROUPS["experiment"])
+    assert (
+        train(tmp_path / "run", f"experiment={experiment}", *data_for(experiment, tmp_path), "trainer.max_steps=2") == 0
+    )
+    assert_trained(tmp_path / "run")
+    assert torch.load(tmp_path / "run" / "checkpoints" / "best.ckpt", weights_only=True)["global_step"] == 2
+
+
+@pytest.mark.parametrize("option", [*OPTIONS, "trainer.precision=bf16-mixed", "trainer.accumulate_grad_batches=2"])
+def test_every_option_trains(tmp_path, capsys, option):
+    code = train(tmp_path, *SYNTHETIC, option, *["callbacks.loss.min_loss=null"] * ("variational" in option))
+    if option == "trainer=gpu" and not (torch.cuda.is_available() or torch.backends.mps.is_available()):
+        assert (code, "trainer=cpu" in capsys.readouterr().err) == (1, True)
+    else:
+        assert_trained(tmp_path)
+
+
+def test_debug_cuda_blocks_launches_and_detects_anomalies(tmp_path, monkeypatch):
+    seen = set()
+    monkeypatch.setattr(
+        torch.Tensor, "backward", lambda *_: seen.add((os.environ["CUDA_LAUNCH_BLOCKING"], torch.is_anomaly_enabled()))
+    )
+    assert train(tmp_path, *SYNTHETIC, "debug=cuda") == 0
+    assert seen == {("1", True)}
+
+
+def test_debug_overfit_drives_the_loss_down(tmp_path):
+    assert train(tmp_path, *SYNTHETIC, "debug=overfit", "trainer.max_epochs=40", "encoder.width=32") == 0
+    losses = pd.read_csv(tmp_path / "history.csv")["train/loss"]
+    assert losses.iloc[-1] < 0.7 * losses[0]
+
+
+def test_debug_profile_writes_the_profile(tmp_path):
+    assert train(tmp_path, *SYNTHETIC, "debug=profile") == 0
+    assert "training_step" in (tmp_path / "fit-profile.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("experiment=sentinal", "Did you mean 'sentinel2'? Choose one of: beijing"),
+        ("encoder.widht=3", "Did you mean 'width'? Choose one of: cycle, depth"),
+        ("sed=3", "Did you mean 'seed'?"),
+        ("experiment=sensors", "data.path is required"),
+        ("experiment=sensors data.path=absent.csv", "absent.csv does not exist"),
+        ("experiment=sensors data.path=bad.csv", "data.missing=-9999"),
+        ("masking.rate=1.5", "masking.rate is 1.5"),
+        ("+encoder.colour=red", "Its options are: width"),
+        ("optimizer.lr=-1", "learning rate"),
+        ("trainer.max_epochs=0", "at least 1"),
+        ("trainer.precision=7", "Allowed precision"),
+        ("callbacks.loss.action=panic", "stop, skip, warn"),
+        ("seed=0,1", "--multirun"),
+        ("resume=nowhere", "nowhere/run.json"),
+        ("--config-dir mine", "name of a built-in config"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_leaves_no_run(tmp_path, capsys, monkeypatch, words, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "bad.csv").write_text("t,a\n1,1\n2,-9999\n3,2\n")
+    (tmp_path / "mine" / "encoder").mkdir(parents=True)
+    (tmp_path / "mine" / "encoder" / "conv.yaml").touch()
+    assert main(words.split()) == 1
+    error = capsys.readouterr().err
+    assert message in error
+    assert error.count("Error:") == 1
+    assert not list(tmp_path.glob("runs/*/*"))
+
+
+def test_the_manual_s_own_experiment_encoder_and_callback_work(tmp_path, monkeypatch, capsys):
+    for block in (ROOT / "docs" / "extending.md").read_text().split("```")[1::2]:
+        language, first, *lines = block.splitlines()
+        if language in ("python", "yaml"):
+            named = next(line for line in (first, *lines) if line.startswith("# my"))
+            (path := tmp_path / named[2:]).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("\n".join([first, *lines]))
+    monkeypatch.syspath_prepend(tmp_path)
+    assert (
+        main(
+            [
+                f"--config-dir={tmp_path / 'my_configs'}",
+                "experiment=mine",
+                "logger=none",
+                "trainer.max_steps=2",
+                f"hydra.run.dir={tmp_path / 'run'}",
+            ]
+        )
+        == 0
+    )
+    assert "Validation MAE" in capsys.readouterr().out
+    with pytest.raises(InputError, match="--trust my_parts"):
+        load_model(tmp_path / "run")
+    assert type(load_model(tmp_path / "run", trust="my_parts").network.encoder).__name__ == "StepEncoder"

@@ -1,0 +1,86 @@
+"""Two CPU processes, started in each of the ways that clusters start them."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import torch
+
+from hpfilter_train.cli.train import main
+from tests.helpers import ROOT, SYNTHETIC, read_json, train_apart, train_command
+
+# An odd number of series, which two ranks cannot share evenly.
+DDP = [*SYNTHETIC, "data.series=13", "trainer=ddp", "trainer.accelerator=cpu", "logger=wandb"]
+SPY = "+callbacks.spy._target_=tests.training.ranks.Spy"
+VARIABLES = os.environ | {"PYTHONPATH": str(ROOT), "MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+def assert_one_sound_run(folder):
+    assert len(list(folder.glob("wandb/offline-run-*"))) == 1
+    first, second = (torch.load(folder / f"rank{rank}.pt") for rank in (0, 1))
+    assert not first["hidden"].equal(second["hidden"])
+    assert first["seed"] == second["seed"]
+    # The ranks' joint validation equals that of one process over all series.
+    joint = pd.read_csv(folder / "history.csv")["val/mae"].min()
+    assert joint == pytest.approx(read_json(folder / "metrics.json")["val/mae"], rel=1e-5)
+
+
+def test_lightning_s_launcher_and_one_process_agree_on_the_test_metrics(tmp_path):
+    done = train_apart(*DDP, SPY, f"hydra.run.dir={tmp_path / 'run'}", env=VARIABLES)
+    assert done.returncode == 0, done.stderr
+    assert_one_sound_run(tmp_path / "run")
+    copy = shutil.copytree(tmp_path / "run", tmp_path / "copy", ignore=shutil.ignore_patterns("wandb", "metrics.json"))
+    assert main([f"resume={copy}", "trainer=cpu", "logger=none", "trust=[tests]"]) == 0
+    assert read_json(copy / "metrics.json") == pytest.approx(read_json(tmp_path / "run" / "metrics.json"), rel=1e-4)
+
+
+@pytest.mark.parametrize("launcher", ["torchrun", "slurm"])
+def test_two_nodes_make_one_run(tmp_path, launcher):
+    port, script = free_port(), train_command(*DDP, SPY, "trainer.devices=1", "trainer.num_nodes=2")[1:]
+    processes = []
+    for node in "01":
+        if launcher == "torchrun":
+            place = ["--nnodes=2", f"--node-rank={node}", "--master-addr=127.0.0.1", f"--master-port={port}"]
+            command, variables = [sys.executable, "-m", "torch.distributed.run", *place, *script], {}
+        else:
+            slurm = {
+                "NTASKS": "2",
+                "NTASKS_PER_NODE": "1",
+                "PROCID": node,
+                "NODEID": node,
+                "LOCALID": "0",
+                "JOB_NAME": "fill",
+            }
+            command, variables = [sys.executable, *script], {f"SLURM_{key}": value for key, value in slurm.items()}
+        processes.append(subprocess.Popen(command, cwd=tmp_path, env=VARIABLES | variables | {"MASTER_PORT": port}))
+    try:
+        assert [process.wait(240) for process in processes] == [0, 0]
+    finally:
+        for process in processes:
+            process.kill()
+    (folder,) = tmp_path.glob("runs/*/*")
+    assert_one_sound_run(folder)
+
+
+def test_a_guard_on_one_rank_stops_both(tmp_path):
+    spoil = "+callbacks.spoil._target_=tests.training.ranks.SpoilRankOne"
+    done = train_apart(*DDP, spoil, f"hydra.run.dir={tmp_path}", env=VARIABLES)
+    assert done.returncode != 0
+    assert "Rank 1: The loss is 1e+06" in read_json(tmp_path / "run.json")["reason"], done.stderr
+    assert (tmp_path / "guard" / "step4_rank1.pt").exists()
+
+
+def test_each_job_of_a_sweep_has_its_own_ranks(tmp_path):
+    done = train_apart("-m", *DDP, SPY, "optimizer.lr=1e25,0.01", f"hydra.sweep.dir={tmp_path}", env=VARIABLES)
+    assert read_json(tmp_path / "0" / "run.json")["reason"].startswith("Rank 0: The loss is NaN"), done.stderr
+    assert_one_sound_run(tmp_path / "1")

@@ -1,0 +1,122 @@
+"""What a run writes, and that it can be believed."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from hpfilter_train import data
+from hpfilter_train.inference.runs import RunRecord
+from hpfilter_train.training import tracking
+from hpfilter_train.training.metrics import HiddenErrors
+from tests.helpers import SYNTHETIC, read_json, train
+
+
+def weights_of(folder):
+    return torch.load(folder / "checkpoints" / "last.ckpt", weights_only=True)["state_dict"]
+
+
+def wandb_run(folder, view):
+    (run,) = folder.glob("wandb/offline-run-*")
+    done = subprocess.run(
+        [sys.executable, "-m", "wandb", "leet", view, run], capture_output=True, text=True, check=True
+    )
+    return json.loads(done.stdout)
+
+
+def test_a_run_writes_its_folder_table_and_wandb_run(tmp_path, capsys):
+    assert train(tmp_path, *SYNTHETIC, "logger=wandb", "trainer.enable_progress_bar=true") == 0
+    printed, metrics = capsys.readouterr().out, read_json(tmp_path / "metrics.json")
+    assert all(
+        text in printed for text in ("Epoch 1", "wandb sync", f"{metrics['test/mae']:.4f}", "Whittaker", "linear")
+    )
+    assert {
+        "test/rmse",
+        "test/mae/channel1",
+        "test/truth_mae",
+        "test/coverage",
+        "baseline/whittaker/mae",
+    } < metrics.keys()
+    assert pd.read_csv(tmp_path / "history.csv")["step"].tolist() == [3, 6]
+    assert len(list(tmp_path.glob("plots/*.png"))) == 3
+    checkpoint = torch.load(tmp_path / "checkpoints" / "best.ckpt", weights_only=True)
+    assert (checkpoint["format_version"], checkpoint["config"]["name"]) == (1, "synthetic")
+    assert checkpoint["profile"]["channels"] == ["channel0", "channel1"]
+    logged = json.dumps(wandb_run(tmp_path, "summary"))
+    wanted = ("baseline/linear/mae", "val/log10_alpha", "train/loss", "reconstruction0", "commit", "ConvEncoder")
+    assert [key for key in wanted if key not in logged] == []
+    assert str(metrics["test/mae"])[:8] in logged
+
+
+def test_the_seed_fixes_the_result_and_never_the_hidden_cells(tmp_path):
+    for name, seed in (("a", 0), ("b", 0), ("c", 1)):
+        assert train(tmp_path / name, *SYNTHETIC, f"seed={seed}", "encoder.dropout=0.1") == 0
+    first, again, other = (read_json(tmp_path / name / "metrics.json") for name in "abc")
+    assert first == again
+    assert first["test/mae"] != other["test/mae"]
+    assert all(first[key] == other[key] for key in first if key.startswith("baseline"))
+
+
+@pytest.mark.parametrize("held_out", [(0,), (0, 2)], ids=["test", "test and validation"])
+def test_held_out_values_change_no_trained_weight(tmp_path, monkeypatch, held_out):
+    assert train(tmp_path / "a", "data.max_series=8", "head=auto") == 0
+    series = data.load_sentinel2(8)
+    values = np.where(np.isin(np.arange(140) % 5, held_out)[:, None], series.values * 1.5 + 7, series.values)
+    monkeypatch.setattr(data, "load_sentinel2", lambda max_series: replace(series, values=values))
+    assert train(tmp_path / "b", "data.max_series=8", "head=auto") == 0
+    torch.testing.assert_close(weights_of(tmp_path / "a"), weights_of(tmp_path / "b"), rtol=0, atol=0)
+    first, second = (torch.load(tmp_path / name / "checkpoints" / "best.ckpt", weights_only=True) for name in "ab")
+    assert first["profile"] == second["profile"]
+    assert (first["calibration"] == second["calibration"]) == (held_out == (0,))
+    assert (
+        read_json(tmp_path / "a" / "metrics.json")["test/mae"] != read_json(tmp_path / "b" / "metrics.json")["test/mae"]
+    )
+
+
+def test_with_too_few_data_the_model_falls_back_and_says_so(tmp_path, capsys):
+    walk = np.random.default_rng(0).normal(size=40).cumsum()
+    pd.DataFrame({"t": range(40), "a": walk}).to_csv(tmp_path / "few.csv", index=False)
+    overfit = ["data.steps_per_epoch=100", "trainer.max_epochs=1", "encoder.width=32"]
+    assert train(tmp_path / "run", "experiment=satellite", f"data.path={tmp_path / 'few.csv'}", *overfit) == 0
+    assert "falls back" in capsys.readouterr().out
+
+
+def test_metrics_count_hidden_cells_only():
+    errors = HiddenErrors(["a", "b"], np.array([1.0, 2.0]))
+    assert errors.compute()["mae"].isnan()
+    target = torch.tensor([[[3.0, torch.nan], [-4.0, 12.0]]])
+    errors.update(torch.zeros(1, 2, 2), target, ~target.isnan())
+    expected = {"mae": 13 / 3, "rmse": (61 / 3) ** 0.5, "mae/a": 3.5, "rmse/a": 12.5**0.5, "mae/b": 6, "rmse/b": 6}
+    assert {name: float(value) for name, value in errors.compute().items()} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("key", "reachable", "modes"),
+    [("", True, ["offline"]), ("k", True, ["online"]), ("k", False, ["online", "offline"])],
+)
+def test_wandb_is_online_only_with_credentials_and_a_server(tmp_path, monkeypatch, key, reachable, modes):
+    from unittest import mock
+
+    import wandb
+
+    def init(mode, **_):
+        tried.append(mode)
+        if mode == "online" and not reachable:
+            raise wandb.errors.CommError("timed out")
+        return mock.MagicMock(offline=mode == "offline", dir=str(tmp_path))
+
+    tried = []
+    monkeypatch.setattr(wandb, "init", init)
+    for name, value in {"WANDB_MODE": "online", "WANDB_API_KEY": key, "NETRC": str(tmp_path / "absent")}.items():
+        monkeypatch.setenv(name, value)
+    tracker = tracking.Tracker(
+        {"logger": {"_target_": "lightning.pytorch.loggers.WandbLogger"}}, RunRecord("run"), tmp_path
+    )
+    tracker.report({}, [], tmp_path / "best.ckpt")
+    assert tried == modes
+    assert tracker.run.log_artifact.called == (modes == ["online"])
