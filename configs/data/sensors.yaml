@@ -5,7 +5,7 @@ defaults:
 
 split:
   _target_: hpfilter_train.data.CellSplit
-  rate: 0.05
+  rate: 0.1
   max_length: 24
   seed: 0
 window: 96

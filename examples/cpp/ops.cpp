@@ -21,7 +21,7 @@ HpfArray describe(const std::optional<at::Tensor>& given) {
 
 at::Tensor solve(const at::Tensor& y, const std::optional<at::Tensor>& rhs, const at::Tensor& weights,
                  const std::optional<at::Tensor>& times, at::TensorList alphas, at::IntArrayRef orders,
-                 at::IntArrayRef check) {
+                 at::OptionalIntArrayRef check) {
   TORCH_CHECK(hpf_abi() == HPF_ABI, "The native library comes from another version of hpfilter-train. Rebuild both.");
   TORCH_CHECK(!orders.empty() && orders.size() == alphas.size() && orders.size() <= HPF_MAX_PENALTIES,
               "hpfilter::solve takes one alpha for each of up to ", int{HPF_MAX_PENALTIES}, " orders.");
@@ -32,7 +32,7 @@ at::Tensor solve(const at::Tensor& y, const std::optional<at::Tensor>& rhs, cons
   HpfProblem problem{};
   problem.task = HPF_SOLVE;
   problem.series = y.size(0), problem.steps = y.size(1), problem.channels = y.size(2);
-  problem.check = !check.empty();
+  problem.check = check && !check->empty();
   problem.bandwidth = *std::max_element(orders.begin(), orders.end());
   problem.penalties = static_cast<int64_t>(orders.size());
   problem.y = describe(y), problem.rhs = describe(rhs), problem.weights = describe(weights);
@@ -48,7 +48,7 @@ at::Tensor solve(const at::Tensor& y, const std::optional<at::Tensor>& rhs, cons
 
 TORCH_LIBRARY(hpfilter, library) {
   library.def(
-      "solve(Tensor y, Tensor? rhs, Tensor weights, Tensor? times, Tensor[] alphas, int[] orders, int[] check)"
+      "solve(Tensor y, Tensor? rhs, Tensor weights, Tensor? times, Tensor[] alphas, int[] orders, int[]? check)"
       " -> Tensor");
   library.impl("solve", c10::DispatchKey::CPU, TORCH_FN(solve));
 }

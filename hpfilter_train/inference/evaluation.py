@@ -22,7 +22,7 @@ def evaluate(model: Any, series: Series, rate: float | None = None) -> tuple[pd.
     """The table of errors, and a verdict. Cells are hidden as in training: by whole dates, or alone and in runs."""
     warn_if_unfamiliar(model.profile, series)
     by_date = model.config["data"]["split"]["_target_"].endswith("DateSplit")
-    rate = (0.2 if by_date else 0.05) if rate is None else rate
+    rate = (0.2 if by_date else 0.1) if rate is None else rate
     require_fraction("--rate", rate)
     # With the run's own seed and offset, its training file is scored on cells that it never saw.
     own = model.config["data"]["split"]

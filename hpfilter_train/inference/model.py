@@ -17,9 +17,10 @@ from hpfilter_train.errors import InputError
 from hpfilter_train.inference.baselines import tune_whittaker
 from hpfilter_train.inference.batching import map_series
 from hpfilter_train.inference.checkpoint import find_checkpoint, read_checkpoint, require_trusted
-from hpfilter_train.inference.mixture import choose_shares
-from hpfilter_train.inference.uncertainty import ErrorModel
+from hpfilter_train.inference.mixture import FOLDS, choose_shares, tune_fallback, with_training_dates
+from hpfilter_train.inference.uncertainty import FITTING_CELLS, ErrorModel
 from hpfilter_train.models import AutoHead
+from hpfilter_train.models.plain import fallback
 from hpfilter_train.models.reconstructor import Reconstructor, example_batch
 
 LONGEST, DRAWS_AT_ONCE = 16384, 16
@@ -72,20 +73,36 @@ class TrainedModel:
         self.calibration = calibration
         if isinstance(head := self.network.head, AutoHead) and "shares" in calibration:
             head.shares.copy_(torch.tensor([calibration["shares"][name] for name in head.MEMBERS]))
-            head.plain_alpha.fill_(calibration["whittaker_alpha"])
+            head.plain_alphas.copy_(torch.tensor(calibration["plain_alphas"]))
 
     def calibrate(self, validation: Holdout) -> None:
         """Tune the baseline smoother, the automatic head's mixture and the error bars on held-out cells."""
         holdout, unit = validation.thinned(CALIBRATION_CELLS), self.profile.normalization.unit
-        found: dict[str, Any] = {"whittaker_alpha": tune_whittaker(holdout, unit)}
+        found: dict[str, Any] = {
+            "whittaker_alpha": tune_whittaker(holdout, unit),
+            "plain_alphas": tune_fallback(holdout, unit),
+        }
+        alphas = torch.tensor(found["plain_alphas"])
         if isinstance(head := self.network.head, AutoHead):
-            head.plain_alpha.fill_(found["whittaker_alpha"])
+            head.plain_alphas.copy_(alphas)
             members = self.map(lambda batch: torch.stack(self.network(batch).candidates, 3), holdout.series)
-            shares = choose_shares(members, holdout, unit, len(head.heads))
-            found["shares"], fit = dict(zip(head.MEMBERS, shares, strict=True)), members @ np.array(shares)
-        else:
+            found["shares"] = dict(
+                zip(head.MEMBERS, choose_shares(members, holdout, unit, len(head.heads)), strict=True)
+            )
+        self._adopt(found)
+        if (wider := with_training_dates(holdout, FITTING_CELLS // 2)) is None:
             fit = self.reconstruct(holdout.series)
-        self._adopt(found | {"errors": ErrorModel.fit(holdout, fit).to_plain()})
+        else:
+            # The worst 5% of errors come from a few bad dates, which a handful of validation dates may lack. On the
+            # other dates the plain smoother's errors stand in for the model's, scaled as they compare on validation.
+            first = wider.take(slice(len(wider.series) // (1 + FOLDS)))
+            fit, own = map_series(lambda batch: fallback(batch, alphas), wider.series), self.reconstruct(first.series)
+            model_error, plain_error = (
+                np.nanmean(((one - first.target) / unit) ** 2) for one in (own, fit[: len(own)])
+            )
+            fit = wider.target + (fit - wider.target) * np.sqrt((model_error + 1e-12) / (plain_error + 1e-12))
+            holdout, fit[: len(own)] = wider, own
+        self.calibration["errors"] = ErrorModel.fit(holdout, fit).to_plain()
 
     def map(self, function: Any, series: Series) -> np.ndarray:
         return map_series(function, series, self.device, self.longest)

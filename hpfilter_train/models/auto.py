@@ -5,29 +5,29 @@ from torch import Tensor, nn
 
 from hpfilter_train.data.batch import Batch
 from hpfilter_train.models.heads import Reconstruction, SmoothingHead
-from hpfilter_train.models.plain import limit_softly, smooth
+from hpfilter_train.models.plain import fallback
 
 
 class AutoHead(nn.Module):
-    """Trains two heads on one encoder, and mixes them with a one-alpha smoother and linear interpolation."""
+    """Trains two heads on one encoder, and mixes them with a plain smoother and linear interpolation."""
 
     MEMBERS = ("weights", "prior", "whittaker", "linear")
     shares: Tensor
-    plain_alpha: Tensor
+    plain_alphas: Tensor
 
     def __init__(self, width: int, channels: int) -> None:
         super().__init__()
         self.heads = nn.ModuleList(SmoothingHead(width, channels, prior=prior) for prior in (False, True))
         # Calibration sets these after training, and is stored apart so that it never changes a resumed run.
         self.register_buffer("shares", torch.tensor([0.5, 0.5, 0.0, 0.0]), persistent=False)
-        self.register_buffer("plain_alpha", torch.tensor(1.0), persistent=False)
+        self.register_buffer("plain_alphas", torch.ones(2), persistent=False)
 
     def forward(self, encoded: Tensor, batch: Batch) -> Reconstruction:
         first, second = (head(encoded, batch) for head in self.heads)
         members = [first.values, second.values]
         if self.training:
             return Reconstruction((members[0] + members[1]) / 2, first.parts, tuple(members))
-        members += [limit_softly(smooth(batch, self.plain_alpha), batch["values"], batch["observed"]), batch["linear"]]
+        members += [fallback(batch, self.plain_alphas), batch["linear"]]
         # Plots show the decisions of the network head with the larger share.
         leads = self.shares[0] >= self.shares[1]
         parts = {name: part.where(leads, second.parts[name]) for name, part in first.parts.items()}

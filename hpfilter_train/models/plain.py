@@ -1,6 +1,6 @@
 """Fits that need no training, on `[B, T, C]` tensors: the network's inputs, its baselines and its fallback."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -55,6 +55,15 @@ def smooth(batch: Batch, alpha: float | Tensor, order: int = 2) -> Tensor:
 def row_spans(times: Tensor, order: int) -> Tensor:
     """`[B, T − order, 1]`: the time that each penalty row stands for. Weighting by it makes the sum an integral."""
     return ((times[:, order:] - times[:, :-order]) / order)[..., None]
+
+
+def fallback(batch: Batch, alphas: Tensor) -> Tensor:
+    """A smoother with penalties of order 1 and 2, which spans all from linear interpolation to a stiff spline."""
+    values, observed, times = batch["values"], batch["observed"], batch["times"]
+    rows = [alphas[order - 1] * row_spans(times, order) for order in (1, 2)]
+    settings: dict[str, Any] = {"times": times, "order": (1, 2), "lengths": batch["lengths"], "check": False}
+    fit = whittaker_smooth(values, rows, weights=or_all(observed).to(values.dtype), **settings)
+    return limit_softly(fit, values, observed)
 
 
 def limit_softly(fit: Tensor, values: Tensor, observed: Tensor) -> Tensor:

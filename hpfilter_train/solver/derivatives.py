@@ -28,7 +28,8 @@ class Settings:
 def solve(y: Tensor, rhs: Tensor | None, system: System, check: list[int] | None = None) -> Tensor:
     """`A⁻¹ W y`, or `A⁻¹ rhs`, differentiable any number of times."""
     if torch.compiler.is_compiling():
-        return ops.solve(y, rhs, *system, check or [])
+        # An ahead-of-time compiled model cannot pass an empty list.
+        return ops.solve(y, rhs, *system, check or None)
     return _differentiable(y, rhs, *system, check or [])
 
 

@@ -96,7 +96,7 @@ def _variance(y: Tensor, *arguments: Any) -> list[Tensor]:
 
 
 # A⁻¹ W y; or A⁻¹ rhs, where y only marks the gaps.
-solve = define(f"solve(Tensor y, Tensor? rhs, {_SYSTEM}, int[] check) -> Tensor", _solve, _solve_output)
+solve = define(f"solve(Tensor y, Tensor? rhs, {_SYSTEM}, int[]? check) -> Tensor", _solve, _solve_output)
 # Of y, weights and each alpha, still to be summed to their shapes; empty where not needed.
 gradients = define(
     f"gradients(Tensor y, Tensor grad, {_SYSTEM}, bool[] needs) -> Tensor[]", _gradients, _gradient_outputs

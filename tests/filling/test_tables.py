@@ -182,7 +182,8 @@ def test_std_without_a_model_covers_the_truth_and_widens_in_a_gap(tmp_path):
     gappy.loc[1000:1040, "temp"] = np.nan
     gappy.to_csv(tmp_path / "in.csv", index=False)
     result = pd.read_csv(fill(tmp_path / "in.csv", "--std", "--plot", tmp_path / "plot.png"))
-    covered = (result["rh"] - truth["rh"]).abs() <= 1.96 * result["rh_std"]
-    assert 0.92 <= covered[gappy["rh"].isna()].mean() <= 0.98
+    channels = ["temp", "rh", "sun"]
+    covered = (result[channels] - truth[channels]).abs().to_numpy() <= 1.96 * result.filter(like="_std").to_numpy()
+    assert 0.92 <= covered[gappy[channels].isna()].mean() <= 0.98
     assert result["temp_std"][1020] > 2 * result["temp_std"].median()
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

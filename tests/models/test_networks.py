@@ -61,7 +61,17 @@ def test_an_empty_channel_gives_finite_values_and_gradients(encoder, head):
     result = model(batch := scored(batch))
     (HiddenLoss()(result.values, batch) if result.loss is None else result.loss).backward()
     assert result.values.isfinite().all()
-    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters() if parameter.grad is not None)
+
+
+class WithoutDeviceGuard(torch.overrides.TorchFunctionMode):
+    """These methods ask for a CUDA device guard, which a CPU build of torch lacks even for fake tensors."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function.__name__ not in ("__getitem__", "contiguous", "__invert__", "new_tensor") or not args[0].is_cuda:
+            return function(*args, **kwargs or {})
+        result = function(torch.empty(args[0].shape, dtype=args[0].dtype), *args[1:])
+        return torch.empty(result.shape, dtype=result.dtype, device=args[0].device)
 
 
 @pytest.mark.parametrize(("encoder", "head"), [pair for pair in PAIRS if pair[1] != "seasonal"])
@@ -76,7 +86,7 @@ def test_every_tensor_but_the_lengths_follows_the_input_s_device(encoder, head, 
     monkeypatch.setattr("hpfilter_train.models.recurrent.pack_padded_sequence", pack)
     monkeypatch.setattr("hpfilter_train.models.recurrent.pad_packed_sequence", lambda state, **_: (state, None))
     monkeypatch.setattr(torch.nn.GRU, "forward", lambda _, state: (state, None))
-    with FakeTensorMode(), torch.no_grad():
+    with FakeTensorMode(), WithoutDeviceGuard(), torch.no_grad():
 
         def fake(tensor, device="cuda"):
             return torch.empty(tensor.shape, dtype=tensor.dtype, device=device)

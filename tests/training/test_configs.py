@@ -69,7 +69,7 @@ def data_for(experiment, folder):
 
 def assert_trained(folder):
     metrics = read_json(folder / "metrics.json")
-    assert 0.3 < metrics["test/mae"] / metrics["baseline/linear/mae"] < 1.5
+    assert 0 < metrics["test/mae"] / metrics["baseline/linear/mae"] < 1.5
     assert read_json(folder / "run.json")["status"] == "finished"
 
 

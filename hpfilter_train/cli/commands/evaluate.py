@@ -11,9 +11,7 @@ from hpfilter_train.data.options import ReadOptions
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", help="a run folder or checkpoint")
     parser.add_argument("input", help="a file, a folder, or a pattern in quotes")
-    parser.add_argument(
-        "--rate", type=float, help="the share to hide; by default 0.2 of the dates or 0.05 of the cells"
-    )
+    parser.add_argument("--rate", type=float, help="the share to hide; by default 0.2 of the dates or 0.1 of the cells")
     parser.add_argument("--max-series", type=int, default=5000, help="score a fixed sample of this many (default 5000)")
     add_model_flags(parser)
     add_options(parser, ReadOptions, "reading")

@@ -27,7 +27,8 @@ class Packing:
 
         def numbers(key: str) -> list[Any]:
             found = np.atleast_1d(attrs.get(key, []))
-            return [] if found.dtype.kind not in "iuf" else (found.astype(dtype) if unsigned else found).tolist()
+            stored_alike = unsigned and found.dtype.kind == "i" and key not in ("scale_factor", "add_offset")
+            return (found.astype(dtype) if stored_alike else found).tolist() if found.dtype.kind in "iuf" else []
 
         marks = [*numbers("_FillValue"), *numbers("missing_value"), *numbers("nodata"), *declared]
         marks = [mark for mark in marks if dtype.kind == "f" or (limits.min <= mark <= limits.max and mark % 1 == 0)]

@@ -1,0 +1,99 @@
+"""`hpfilter fill` on large files, beside what people write instead: `python -m benchmarks.fill_scale`.
+
+It needs 10 GB in the temporary folder. Cubes are timed as whole processes, start-up included.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from benchmarks.timing import header, machine, row, seconds
+from hpfilter_train.cli.main import main as hpfilter
+
+DATES, WIDTH, ROWS = 200, 2048, 2450
+COMMAND = [sys.executable, "-c", "from hpfilter_train.cli.main import main; raise SystemExit(main())", "fill"]
+# The same fill, with the same chunks and threads, by SciPy.
+PEER = """
+import sys, numpy as np, xarray as xr
+from scipy.linalg import solveh_banded
+cube = xr.open_zarr(sys.argv[1])
+D = np.diff(np.eye(cube.sizes["time"]), 2, axis=0)
+band = np.array([np.pad(np.diag(10 * D.T @ D, k), (k, 0)) for k in (2, 1, 0)])
+def fill(y):
+    seen, A = ~np.isnan(y), band.copy()
+    A[2] += seen
+    return np.where(seen, y, solveh_banded(A, np.where(seen, y, 0), check_finite=False))
+dims = {"input_core_dims": [["time"]], "output_core_dims": [["time"]]}
+filled = xr.apply_ufunc(fill, cube, **dims, vectorize=True, dask="parallelized", output_dtypes=[np.float32])
+filled.transpose("time", "y", "x").to_zarr(sys.argv[2], zarr_format=2)
+"""
+
+
+def write_cube(path: Path, rows: int, chunks: tuple[int, int, int]) -> None:
+    rng, shape = da.random.default_rng(0), (DATES, rows, WIDTH)
+    season = np.sin(np.arange(DATES, dtype=np.float32) / 12)[:, None, None]
+    values = season + 0.2 * rng.random(shape, np.float32, chunks=chunks)
+    values = da.where(rng.random(shape, np.float32, chunks=chunks) < 0.4, np.float32("nan"), values)
+    dates = pd.date_range("2020-01-01", periods=DATES, freq="5D")
+    xr.Dataset({"ndvi": (("time", "y", "x"), values)}, {"time": dates}).to_zarr(path, zarr_format=2)
+
+
+def measure(command: list[str | Path]) -> tuple[float, float]:
+    """Seconds, and the peak resident memory in GB."""
+    start, process = (
+        time.perf_counter(),
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL),
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{command[-3:]} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+
+
+def cubes(folder: Path) -> None:
+    header("Zarr cube, `--alpha 10`", "Seconds", "Peak memory, GB", "`apply_ufunc`, seconds", "Speed-up")
+    source, ours, theirs = (folder / f"{name}.zarr" for name in ("in", "ours", "theirs"))
+    for rows, by_date in ((ROWS // 10, False), (ROWS, False), (ROWS, True)):
+        write_cube(source, rows, (1, rows, WIDTH) if by_date else (DATES, 128, 128))
+        elapsed, memory = measure([*COMMAND, source, ours, "--alpha", "10"])
+        compared: list[object] = ["–", "–"]
+        if not by_date:
+            peer = measure([sys.executable, "-c", PEER, source, theirs])[0]
+            corners = (xr.open_zarr(path)["ndvi"][:, :50, :50].values for path in (ours, theirs))
+            np.testing.assert_allclose(*corners, atol=1e-4)
+            compared = [peer, peer / elapsed]
+        row(f"{DATES * rows * WIDTH * 4 / 1e9:.1f} GB{', a chunk per date' * by_date}", elapsed, memory, *compared)
+        for path in (source, ours, theirs):
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def tables(folder: Path) -> None:
+    rng, rows, results = np.random.default_rng(0), 1_000_000, []
+    source, output = str(folder / "in.csv"), str(folder / "out.csv")
+    for series in (1, 5000):
+        values = (np.sin(np.arange(rows) / 30)[:, None] + rng.normal(0, 0.1, (rows, 3))).round(3)
+        table = pd.DataFrame(np.where(rng.random((rows, 3)) < 0.2, np.nan, values), columns=list("abc"))
+        table.insert(0, "time", np.tile(pd.date_range("2020-01-01", periods=rows // series, freq="min"), series))
+        table.assign(id=np.arange(series).repeat(rows // series)).to_csv(source, index=False)
+        ours = seconds(lambda: hpfilter(["fill", source, output, "--overwrite"]), least=2)
+        reference = seconds(lambda: pd.read_csv(source).to_csv(output, index=False), least=2)
+        results.append((f"{series} series", ours, reference, ours / reference))
+    header("CSV of a million rows, 3 channels", "Fill, seconds", "pandas reads and writes, seconds", "Ratio")
+    for result in results:
+        row(*result)
+
+
+if __name__ == "__main__":
+    print(machine())
+    for part in sys.argv[1:] or ("cubes", "tables"):
+        with tempfile.TemporaryDirectory() as scratch:
+            {"cubes": cubes, "tables": tables}[part](Path(scratch))
