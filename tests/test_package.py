@@ -62,9 +62,10 @@ def test_the_solver_needs_only_torch_and_numpy():
 
 @pytest.mark.parametrize("path", ["avx2", "portable"])
 def test_narrower_vector_paths_pass_the_solver_tests(path):
+    files = [f"tests/solver/test_{name}.py" for name in ("smooth", "banded", "posterior")]
     script = (
         "import pytest; from hpfilter_train.solver import native; print(native.vector_path())\n"
-        "raise SystemExit(pytest.main(['-q', *(f'tests/solver/test_{name}.py' for name in ('smooth', 'banded', 'posterior'))]))"
+        f"raise SystemExit(pytest.main(['-q', *{files}]))"
     )
     assert python(script, HPFILTER_VECTOR_PATH=path).split()[0] in (path, "portable")
 

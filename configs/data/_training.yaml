@@ -3,8 +3,3 @@ window: 192  # steps in a training sample
 batch_size: 32
 steps_per_epoch: 100
 validation_cells: 250000  # scored after each epoch; the final figures use all
-augment:
-  gain: 0.0
-  offset: 0.0
-  days: 0.0
-  jitter: 0.0

@@ -3,3 +3,12 @@ defaults:
   - override /data: etth1
   - override /masking: cells
   - override /head: prior
+
+encoder:
+  width: 64
+  dropout: 0.2
+optimizer:
+  lr: 0.006
+  weight_decay: 0.3
+trainer:
+  max_epochs: 30

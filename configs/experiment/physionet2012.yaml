@@ -3,3 +3,12 @@ defaults:
   - override /data: physionet2012
   - override /masking: cells
   - override /head: prior
+
+encoder:
+  width: 128
+  dropout: 0.1
+optimizer:
+  lr: 0.003
+  weight_decay: 0.1
+trainer:
+  max_epochs: 12

@@ -6,6 +6,10 @@ defaults:
   - override /encoder: gru
   - override /head: variational
 
+data:
+  batch_size: 16
+  steps_per_epoch: 50
+  validation_cells: 100000
 callbacks:
   loss:
     min_loss: null  # a log density may have either sign

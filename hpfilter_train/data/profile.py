@@ -43,7 +43,9 @@ class Profile:
 
     def prepare(self, series: Series) -> Series:
         """`series` as the network takes them: normalised, with times counted in the training step."""
-        covariates = self.covariate_normalization.apply(series.covariates) if self.covariate_names else None
+        covariates = None
+        if self.covariate_names and series.covariates is not None:
+            covariates = self.covariate_normalization.apply(series.covariates)
         return replace(
             series.counted_in(self.step), values=self.normalization.apply(series.values), covariates=covariates
         )

@@ -28,8 +28,8 @@ def rejected(layer: np.ndarray, options: ReadOptions) -> np.ndarray:
     if not clear and not bits:
         if layer.dtype != bool:
             raise InputError(
-                f"It is not clear which values of {options.quality} are good. Give its good classes with --clear 4,5,6,7 "
-                "or its bad bits with --bad-bits 3,5."
+                f"It is not clear which values of {options.quality} are good. Give its good classes with --clear "
+                "4,5,6,7 or its bad bits with --bad-bits 3,5."
             )
         return ~layer
     bad = np.zeros(layer.shape, bool)
@@ -44,8 +44,8 @@ def rejected(layer: np.ndarray, options: ReadOptions) -> np.ndarray:
         width = 53 if layer.dtype.kind == "f" else 8 * layer.itemsize
         if text or not all(bit.isdigit() and int(bit) < width for bit in bits):
             raise InputError(
-                f"Cannot test the bits {','.join(bits)} of {options.quality}. It must hold whole numbers, and --bad-bits "
-                f"takes positions from 0 to {width - 1}: the value 1024 is bit 10."
+                f"Cannot test the bits {','.join(bits)} of {options.quality}. It must hold whole numbers, and "
+                f"--bad-bits takes positions from 0 to {width - 1}: the value 1024 is bit 10."
             )
         flags = np.nan_to_num(layer).astype(np.int64).view(np.uint64)
         bad |= flags & np.uint64(sum(1 << int(bit) for bit in set(bits))) != 0
@@ -73,6 +73,6 @@ def require_plausible(name: Any, values: np.ndarray, options: ReadOptions, place
         index = int(np.isclose(values, found, rtol=1e-6).argmax())
         declared = ",".join([*listed(options.missing), f"{found:.17g}" if abs(found) > 1e15 else f"{found:.10g}"])
         raise InputError(
-            f"{name!r} holds {found:.10g} {place(index)}, which looks like a stand-in for a missing value. Declare it with "
-            f"--missing={declared}, or add --missing=none if it is real."
+            f"{name!r} holds {found:.10g} {place(index)}, which looks like a stand-in for a missing value. Declare it "
+            f"with --missing={declared}, or add --missing=none if it is real."
         )

@@ -1,6 +1,4 @@
-"""Training batches: random windows, freshly masked and augmented."""
-
-from dataclasses import dataclass
+"""Training batches: random windows, freshly masked."""
 
 import numpy as np
 import torch
@@ -14,33 +12,10 @@ from hpfilter_train.errors import InputError
 ATTEMPTS = 200
 
 
-@dataclass(frozen=True)
-class Augmentation:
-    """Standard deviations of random changes to each series, which keep a network from memorising a site's dates."""
-
-    gain: float = 0.0  # of the log of a factor on all channels
-    offset: float = 0.0  # of a level added to each channel, in normalised units
-    days: float = 0.0  # of a shift of the calendar
-    jitter: float = 0.0  # of the log of a factor on each interval
-
-    def __call__(self, batch: Batch, rng: np.random.Generator) -> None:
-        series, steps, channels = batch["values"].shape
-
-        def draw(deviation: float, *shape: int) -> torch.Tensor:
-            return torch.from_numpy(deviation * rng.standard_normal((series, *shape), dtype=np.float32))
-
-        if self.gain or self.offset:
-            batch["values"] = batch["values"] * draw(self.gain, 1, 1).exp() + draw(self.offset, 1, channels)
-        if self.days:
-            batch["days"] += draw(self.days, 1)
-        if self.jitter:
-            batch["times"][:, 1:] = (batch["times"].diff() * draw(self.jitter, steps - 1).exp()).cumsum(1)
-
-
 class WindowSampler:
-    def __init__(self, series: Series, masking: Masking, augment: Augmentation, window: int, batch_size: int) -> None:
+    def __init__(self, series: Series, masking: Masking, window: int, batch_size: int) -> None:
         require_count("data.batch_size", batch_size)
-        self.series, self.masking, self.augment, self.batch_size = series, masking, augment, batch_size
+        self.series, self.masking, self.batch_size = series, masking, batch_size
         self.window = min(window, series.values.shape[1])
         self.last_start = np.maximum(series.length_of_each() - self.window, 0)
         # Series are drawn in proportion to their observations, so that an empty one costs no time.
@@ -57,7 +32,6 @@ class WindowSampler:
             observed = batch["observed"].numpy()
             hidden = self.masking(observed, rng) & observed
             if hidden.any():
-                self.augment(batch, rng)
                 values, visible = batch["values"].numpy(), observed & ~hidden
                 arrays = {
                     "values": np.where(visible, values, 0),

@@ -44,7 +44,7 @@ def _read(folder: Path) -> Run:
 
 
 def _flat(section: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    result = {}
+    result: dict[str, str] = {}
     for key, value in section.items():
         if isinstance(value, dict):
             result |= _flat(value, f"{prefix}{key}.")

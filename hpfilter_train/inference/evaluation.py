@@ -55,6 +55,6 @@ def evaluate(model: Any, series: Series, rate: float | None = None) -> tuple[pd.
         verdict += f" Its 95% band covers {coverage(test, fits['model'], model.error_model().std(test.series)):.1%}."
     hiding = "whole dates" if by_date else "single cells and runs"
     return table, (
-        f"MAE in the model's training standard deviations, with {hiding} hidden. One step is {series.step}. The smoother's "
-        f"alpha, {alpha:.3g}, is tuned on other cells of this file.\n{verdict}"
+        f"MAE in the model's training standard deviations, with {hiding} hidden. One step is {series.step}. The "
+        f"smoother's alpha, {alpha:.3g}, is tuned on other cells of this file.\n{verdict}"
     )

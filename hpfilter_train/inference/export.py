@@ -77,7 +77,7 @@ def example_inputs(
 def export_model(
     model: TrainedModel, path: Path, dtype: torch.dtype, *, smooth: bool = False, compiled: bool = False
 ) -> float:
-    """Write the program, or if `compiled` an AOTInductor package. Returns the largest difference from the eager model."""
+    """Write the program, or an AOTInductor package. Returns its largest difference from the eager model."""
     for part in (model.network.encoder, model.network.head):
         if not getattr(part, "exportable", True):
             raise InputError(
@@ -105,7 +105,7 @@ def export_model(
             if compiled:
                 settings = {"aot_inductor.metadata": about}
                 torch._inductor.aoti_compile_and_package(program, package_path=str(staged), inductor_configs=settings)
-                reloaded = torch._inductor.aoti_load_package(str(staged))
+                reloaded: Any = torch._inductor.aoti_load_package(str(staged))
             else:
                 torch.export.save(program, staged, extra_files={ABOUT: json.dumps(about)})
                 reloaded = torch.export.load(staged).module()
@@ -114,13 +114,15 @@ def export_model(
             raise
         except Exception as error:
             raise InputError(
-                f"This model cannot be exported: {(str(error).strip() or repr(error)).splitlines()[0]} Its encoder and head "
+                f"This model cannot be exported: {(str(error).strip() or repr(error)).splitlines()[0]} Its encoder and "
+                "head "
                 "must not branch on values or sizes" + (", and --compile needs a C++ compiler." if compiled else ".")
             ) from error
         if not worst <= TOLERANCES[dtype]:
             raise InputError(
                 f"The exported model differs from the original by {worst:.3g} standard deviations (allowed: "
-                f"{TOLERANCES[dtype]:g}), so it is not kept. Try --dtype float64, and check a custom class for hidden state."
+                f"{TOLERANCES[dtype]:g}), so it is not kept. Try --dtype float64, and check a custom class for hidden "
+                "state."
             )
     return worst
 

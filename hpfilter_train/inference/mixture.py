@@ -40,7 +40,7 @@ def tune_fallback(validation: Holdout, unit: np.ndarray) -> list[float]:
         fit = fallback(batch, 10 ** torch.tensor(exponents, dtype=torch.float64))
         return float(((fit - batch["target"]).abs() / scale)[batch["hidden"]].sum())
 
-    best = min(product((-5.0, -2.0, -0.5, 1.0), (-5.0, -1.0, 1.0, 3.0, 5.0)), key=error)
+    best: tuple[float, ...] = min(product((-5.0, -2.0, -0.5, 1.0), (-5.0, -1.0, 1.0, 3.0, 5.0)), key=error)
     for width in (1.0, 0.5, 0.25):
         best = min(product(*((middle, middle - width, middle + width) for middle in best)), key=error)
     return [10.0**exponent for exponent in best]

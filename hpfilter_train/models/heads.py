@@ -101,8 +101,8 @@ class SmoothingHead(nn.Module):
         require_choice("head.alpha", alpha, ("constant", "series", "time"))
         require_choice("head.orders", list(orders), ([1], [2], [3], [1, 2], [1, 3], [2, 3], [1, 2, 3]))
         self.varies, self.orders = alpha, tuple(orders)
-        sizes = (None, 1) if alpha == "constant" else (width, channels)
-        self.alphas = nn.ModuleList(Exponent(*sizes, 0.5, 6.0) for _ in orders)
+        inputs, outputs = (None, 1) if alpha == "constant" else (width, channels)
+        self.alphas = nn.ModuleList(Exponent(inputs, outputs, 0.5, 6.0) for _ in orders)
         self.weights = Exponent(width, channels, 1.0, 6.0) if weights else None
         self.mean = Mean(width, channels) if prior else None
         self.pull = Exponent(width, channels, 0.02, 6.0) if prior else None

@@ -73,7 +73,7 @@ class LatentSeries:
 
 
 def renyi_bound(log_weights: Tensor, order: float) -> Tensor:
-    """Of `log p(y, x) − log q(x) [B, K]` (Li and Turner 2016). Order 1 is the ELBO, and 0 the importance-weighted bound."""
+    """Of `log p(y, x) − log q(x) [B, K]` (Li and Turner 2016). Order 1 is the ELBO; 0 is importance-weighted."""
     if order == 1:
         return log_weights.mean(1)
     return (((1 - order) * log_weights).logsumexp(1) - math.log(log_weights.shape[1])) / (1 - order)

@@ -30,11 +30,11 @@ def _run(task: int, y: Tensor, system: Sequence[Any], check: Sequence[int] = (),
     weights, times, alphas, orders = system
     times = None if times is None else times.double()
     grouped = task != native.VARIANCE and can_group(y) and _shares_channels(weights, alphas)
-    settings = {"grouped": grouped, "check": bool(check), "step_ratio": checks.step_ratio(max(orders))}
+    settings: dict[str, Any] = {"grouped": grouped, "check": bool(check), "step_ratio": checks.step_ratio(max(orders))}
     flags = native.run(task, y, weights, times=times, alphas=alphas, orders=orders, **settings, **arrays)
     if check and flags & native.BAD_VALUE:
         checks.reject_values(y, weights, times, alphas, list(check))
-    if flags & native.UNEVEN:
+    if flags & native.UNEVEN and times is not None:
         checks.warn_if_uneven(times, max(orders))
 
 

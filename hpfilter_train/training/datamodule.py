@@ -18,6 +18,7 @@ class TaskData(LightningDataModule):
     def __init__(self, task: Task, config: dict[str, Any]) -> None:
         super().__init__()
         self.task, self.seed, self.steps = task, config["seed"], config["data"]["steps_per_epoch"]
+        self.overfitting = bool(config.get("trainer", {}).get("overfit_batches"))
         self.validation = task.validation.thinned(config["data"]["validation_cells"]).in_windows(LONGEST_VALIDATION)
 
     def train_dataloader(self) -> Any:
@@ -26,13 +27,13 @@ class TaskData(LightningDataModule):
     def training_batch(self, index: int) -> Batch:
         """A function of the seed, epoch, rank and index alone, so that a resumed run sees the same batches."""
         assert self.trainer is not None
-        epoch = 0 if self.trainer.overfit_batches else self.trainer.current_epoch
+        epoch = 0 if self.overfitting else self.trainer.current_epoch
         return self.task.sampler(np.random.default_rng([self.seed, epoch, self.trainer.global_rank, index]))
 
     def val_dataloader(self) -> Any:
         assert self.trainer is not None
         holdout, ranks = self.validation, self.trainer.world_size
-        size = series_per_batch(*holdout.target.shape[1:], self.trainer.strategy.root_device)
+        size = series_per_batch(holdout.target.shape[1], holdout.target.shape[2], self.trainer.strategy.root_device)
         rounds = -(-len(holdout.series) // (size * ranks))
         batches = []
         for rows in np.array_split(np.arange(len(holdout.series)), rounds * ranks)[self.trainer.global_rank :: ranks]:

@@ -9,7 +9,7 @@ from torchmetrics import Metric
 
 
 class HiddenErrors(Metric):
-    """MAE and RMSE, overall and per channel, in multiples of each channel's `unit`. With nothing hidden they are NaN."""
+    """MAE and RMSE, overall and per channel, in multiples of each channel's `unit`. NaN if nothing is hidden."""
 
     full_state_update = False
     totals: Tensor

@@ -11,7 +11,7 @@ from hpfilter_train.data.sampling import WindowSampler
 from hpfilter_train.data.splits import Holdout
 
 # The keys under `data` that say how to train. The others go to its `_target_`.
-_TRAINING_KEYS = ("normalize", "split", "window", "batch_size", "steps_per_epoch", "validation_cells", "augment")
+_TRAINING_KEYS = ("normalize", "split", "window", "batch_size", "steps_per_epoch", "validation_cells")
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,7 @@ class Task:
         for key, minimum in (("window", 4), ("batch_size", 1), ("steps_per_epoch", 1), ("validation_cells", 1)):
             require_count(f"data.{key}", data[key], minimum)
         masking, divide = build("masking", config["masking"]), build("data.split", data["split"])
-        augment = build("data.augment", {"_target_": "hpfilter_train.data.sampling.Augmentation", **data["augment"]})
         split = divide(build("data", {key: value for key, value in data.items() if key not in _TRAINING_KEYS}))
         profile = Profile.fit(split.train, data["window"], data["normalize"] == "standard")
-        sampler = WindowSampler(profile.prepare(split.train), masking, augment, data["window"], data["batch_size"])
+        sampler = WindowSampler(profile.prepare(split.train), masking, data["window"], data["batch_size"])
         return cls(profile, sampler, profile.prepare_holdout(split.validation), profile.prepare_holdout(split.test))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hpfilter_train import data
-from hpfilter_train.data.sampling import Augmentation, WindowSampler
+from hpfilter_train.data.sampling import WindowSampler
 from hpfilter_train.data.splits import hold_out
 
 MASKINGS = [data.CellMasking, data.DateMasking, data.RunMasking, data.DateRunMasking, data.MixedMasking]
@@ -24,7 +24,7 @@ def test_dates_are_hidden_in_all_channels(kind):
 
 
 def test_training_masks_are_fresh_and_never_show_the_hidden_value():
-    sampler = WindowSampler(data.make_synthetic(1, 50), data.CellMasking(0.3), Augmentation(), 50, 1)
+    sampler = WindowSampler(data.make_synthetic(1, 50), data.CellMasking(0.3), 50, 1)
     first, second = (sampler(np.random.default_rng(seed)) for seed in (0, 1))
     assert not first["hidden"].equal(second["hidden"])
     assert not first["values"][first["hidden"]].any()

@@ -38,7 +38,7 @@ class BlockReader:
         return [*self.channels, *self.covariates, *self.layer]
 
     def read(self, stored: Sequence[np.ndarray]) -> tuple[Series, np.ndarray]:
-        """From the `inputs`, each `[T, N]`: the series, and the channels' values `[T, N, C]` at the file's own dates."""
+        """From the `inputs`, each `[T, N]`: the series, and the values `[T, N, C]` at the file's own dates."""
         names, bad = [*self.channels, *self.covariates], None
         if self.layer:
             packing = self.packings.get(self.layer[0])
@@ -146,7 +146,8 @@ class Cube:
         if not found:
             raise InputError(f"{shorten(self.channels)} hold no observation. Check --clear, --bad-bits and --missing.")
         keys = ["values", "ids", *(["covariates"] if self.reader.covariates else [])]
-        return replace(found[0], **{key: np.concatenate([getattr(one, key) for one in found]) for key in keys})
+        joined: dict[str, Any] = {key: np.concatenate([getattr(one, key) for one in found]) for key in keys}
+        return replace(found[0], **joined)
 
 
 def _stamps(stack: Stack, options: ReadOptions, notes: list[str]) -> np.ndarray:

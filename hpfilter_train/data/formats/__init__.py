@@ -131,6 +131,7 @@ def read_series(pattern: str, options: ReadOptions, max_series: int | None = Non
     if notes:
         print(describe_guesses(notes))
     print(
-        f"Read {len(series)} of {len(source)} series, with up to {series.values.shape[1]} times; the step is {series.step}."
+        f"Read {len(series)} of {len(source)} series, with up to {series.values.shape[1]} times; the step is "
+        f"{series.step}."
     )
     return series

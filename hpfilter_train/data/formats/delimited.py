@@ -103,7 +103,8 @@ def _columns(body: str, delimiter: str, width: int, path: Path, skipped: int) ->
         )
     except csv.Error as error:
         raise InputError(
-            f"Row {skipped + len(rows) + 1} of {path} has a quote that is not closed properly ({error}). Close or remove it."
+            f"Row {skipped + len(rows) + 1} of {path} has a quote that is not closed properly ({error}). Close or "
+            "remove it."
         ) from error
     return [pa.array(cells, pa.string()) for cells in zip_longest(*rows, fillvalue="")]
 

@@ -66,7 +66,8 @@ def _require_computed(path: Path, title: str, rows: list[tuple[Any, ...]]) -> No
     ]
     if formulas and all(value is None for _, value in formulas):
         raise InputError(
-            f"Row {formulas[0][0]} of {path} has a formula without a result. Open the file in a spreadsheet and save it."
+            f"Row {formulas[0][0]} of {path} has a formula without a result. Open the file in a spreadsheet and save "
+            "it."
         )
 
 

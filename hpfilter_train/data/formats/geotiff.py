@@ -81,6 +81,7 @@ def read(paths: list[Path], options: ReadOptions, notes: list[str]) -> Stack:
 
 
 def _dates(labels: Any, what: str, options: ReadOptions, notes: list[str]) -> np.ndarray:
+    texts: list[Any]
     if options.dates is None:
         texts = [label if dates.looks_like_date(label or "") else dates.date_inside(label or "") for label in labels]
         if not all(texts):
@@ -128,8 +129,8 @@ def write(result: Result, path: Path, compute: Compute) -> None:
     stacked, dims = path.suffix.lower() in SUFFIXES, [dim for dim in dataset[bands[0]].dims if dim != time]
     if len(dims) != 2 or (stacked and len(bands) > 1) or len({dataset[name].dtype for name in bands}) > 1:
         raise InputError(
-            f"{shorten(bands)} do not fit this GeoTIFF output, which takes images of one type, and one variable if it is a "
-            "single file. Write to a folder, or to .nc or .zarr."
+            f"{shorten(bands)} do not fit this GeoTIFF output, which takes images of one type, and one variable if it "
+            "is a single file. Write to a folder, or to .nc or .zarr."
         )
     dims.sort(key=lambda dim: str(dim).lower() in ("x", "lon", "longitude"))
     labels = [str(stamp).rstrip("0").rstrip(".") if "." in str(stamp) else str(stamp) for stamp in dataset[time].values]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from hpfilter_train.data.cubes.stack import Compute, Result, Stack, find_time, to_zarr
 from hpfilter_train.data.options import ReadOptions
@@ -13,7 +14,12 @@ CUBE, NEEDS = True, ("xarray", "dask", "zarr")
 def read(paths: list[Path], options: ReadOptions, notes: list[str]) -> Stack:
     import xarray as xr
 
-    settings = {"chunks": None, "mask_and_scale": False, "decode_timedelta": False, "consolidated": False}
+    settings: dict[str, Any] = {
+        "chunks": None,
+        "mask_and_scale": False,
+        "decode_timedelta": False,
+        "consolidated": False,
+    }
     stack = find_time([xr.open_zarr(path, **settings) for path in paths], options, notes)
     return replace(stack, extra={"zarr": 3 if (paths[0] / "zarr.json").exists() else 2})
 

@@ -76,8 +76,8 @@ def tidy(
         if not any(names[at:]) and not used[at].all():
             index = int(used[at].argmax())
             raise InputError(
-                f"Row {first_row + index} of {source} has {cells[at][index].as_py()!r} in column {at + 1}, which has no "
-                "name. Put quotes around cells that hold the separator, or name the column."
+                f"Row {first_row + index} of {source} has {cells[at][index].as_py()!r} in column {at + 1}, which has "
+                "no name. Put quotes around cells that hold the separator, or name the column."
             )
     labels = [names[at] or ("" if at == 0 else f"Unnamed: {at}") for at in kept]
     if repeated := [name for name, count in Counter(labels).items() if count > 1]:

@@ -82,8 +82,8 @@ class NumberReader:
             word = str(self.sheet.frame[name].iloc[strays[0]]).strip()
             more = f" (and {len(strays) - 1} more like it)" if len(strays) > 1 else ""
             raise InputError(
-                f"Column {name!r} holds {word!r} {self.sheet.place(strays[0])}{more}, which is not a number. Correct it, "
-                f"treat it as a gap with --missing={word!r}, or leave the column out with --channels NAMES."
+                f"Column {name!r} holds {word!r} {self.sheet.place(strays[0])}{more}, which is not a number. Correct "
+                f"it, treat it as a gap with --missing={word!r}, or leave the column out with --channels NAMES."
             )
         return numbers.values[rows]
 
@@ -143,8 +143,8 @@ class NumberReader:
             if "." in cells[index].as_py() and self.sheet.delimiter != ";":
                 return "point"
             raise InputError(
-                f"Column {name!r} holds {cells[index].as_py()!r} {self.sheet.place(index)}, and nothing in the file tells "
-                "whether that mark separates decimals or thousands. Add --decimal point or --decimal comma."
+                f"Column {name!r} holds {cells[index].as_py()!r} {self.sheet.place(index)}, and nothing in the file "
+                "tells whether that mark separates decimals or thousands. Add --decimal point or --decimal comma."
             )
         if styles == {"comma"} and "decimal commas" not in self.notes:
             self.notes.append("decimal commas")

@@ -66,8 +66,8 @@ class Table:
                 notes.append(f"not numeric: {shorten(others, 5)}")
         if not channels:
             raise InputError(
-                f"No column of numbers is left to fill among {shorten(names, 40)}. Name them with --channels NAMES; they "
-                "must hold numbers without units, and cannot also be the time, id, quality layer or a covariate."
+                f"No column of numbers is left to fill among {shorten(names, 40)}. Name them with --channels NAMES; "
+                "they must hold numbers without units, and cannot also be the time, id, quality layer or a covariate."
             )
         return channels
 

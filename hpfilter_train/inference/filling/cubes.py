@@ -153,7 +153,8 @@ def running(scheduler: str | None) -> Iterator[Any]:
             client.wait_for_workers(1, timeout=TIMEOUT)
         except (OSError, ValueError) as error:
             raise InputError(
-                f"No Dask cluster with workers answers at {scheduler}: {error}. Check the address, or leave out --scheduler."
+                f"No Dask cluster with workers answers at {scheduler}: {error}. Check the address, or leave out "
+                "--scheduler."
             ) from error
 
         def compute(*lazy: Any) -> Any:

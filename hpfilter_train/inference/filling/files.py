@@ -56,7 +56,8 @@ def fill_file(
         say(formats.describe_guesses(notes))
     step = source.timeline.step if filler.model is None else filler.model.profile.step
     say(
-        f"Alpha counts time in steps of {step}, the {'median step' if filler.model is None else 'step of the training data'}."
+        f"Alpha counts time in steps of {step}, the "
+        f"{'median step' if filler.model is None else 'step of the training data'}."
     )
     sample = None
     if filler.needs_sample or plot:

@@ -122,16 +122,18 @@ def warn_if_unfamiliar(profile: Any, sample: Series) -> None:
             narrow = 0 < values.std() < std / 30 and np.abs(values).max() < (abs(mean) + std) / 30
             if abs(values.mean() - mean) > 5 * std or values.std() > 10 * std or (narrow and np.median(values) != 0):
                 strange.append(
-                    f"{name!r} has mean {values.mean():.4g} and deviation {values.std():.4g}, against {mean:.4g} and {std:.4g}"
+                    f"{name!r} has mean {values.mean():.4g} and deviation {values.std():.4g}, against {mean:.4g} and "
+                    f"{std:.4g}"
                 )
     if strange:
         warnings.warn(
-            f"The data's scale is far from what the model saw in training: {shorten(strange, 2)}. Convert the data to the "
-            "training units, or train on data like these.",
+            f"The data's scale is far from what the model saw in training: {shorten(strange, 2)}. Convert the data to "
+            "the training units, or train on data like these.",
             stacklevel=2,
         )
     if not 0.1 < sample.step / profile.step < 10:
         warnings.warn(
-            f"The data's step is {sample.step}, but the model was trained on {profile.step}. Check it with `hpfilter evaluate`.",
+            f"The data's step is {sample.step}, but the model was trained on {profile.step}. Check it with `hpfilter "
+            "evaluate`.",
             stacklevel=2,
         )

@@ -43,8 +43,8 @@ def make_grid(every: Any, clock: np.ndarray, most: float) -> np.ndarray:
     count = int(as_numbers(last, first) / length_of(step) + 1e-9) + 1
     if count > most:
         raise InputError(
-            f"--every {every} asks for {count:,} times, and the limit for these data is {int(most):,} ({MOST_CELLS:,} cells "
-            f"for a table, {MOST_DATES:,} dates for a cube). Choose a longer step, or fill a part of the data."
+            f"--every {every} asks for {count:,} times, and the limit for these data is {int(most):,} ({MOST_CELLS:,} "
+            f"cells for a table, {MOST_DATES:,} dates for a cube). Choose a longer step, or fill a part of the data."
         )
     if step.unit == "units":
         return first + step.size * np.arange(count)

@@ -52,7 +52,8 @@ def interpret(content: Any, options: ReadOptions, model: Any, notes: list[str]) 
     source = formats.interpret(content, ReadOptions(**merged.given() | own_names), notes)
     if len(source.channels) != len(model.channels):
         raise InputError(
-            f"The model fills {shorten(model.channels)}, but here only {shorten(source.channels)} can be. Check the options."
+            f"The model fills {shorten(model.channels)}, but here only {shorten(source.channels)} can be. Check the "
+            "options."
         )
     return source
 

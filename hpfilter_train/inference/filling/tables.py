@@ -34,7 +34,7 @@ def fill_table(table: Table, filler: Filler, frame: pd.DataFrame, text: bool) ->
     with tqdm(total=len(table), desc="Filling", unit="series", delay=2, leave=False) as progress:
         for part, (series, slots) in enumerate(table.groups()):
             fit, real = filler(series, part), slots >= 0
-            empty += int((~series.observed.any(1)).any(1).sum())
+            empty += int(np.any(series.observed.sum(1) == 0, 1).sum())
             if grid is None:
                 clock = line.clock[np.maximum.accumulate(slots, 1)]
                 for name, cells in grids.without_long_gaps(fit, series, clock, longest).items():
@@ -55,7 +55,8 @@ def fill_table(table: Table, filler: Filler, frame: pd.DataFrame, text: bool) ->
         whole[rows] = cells
         return whole
 
-    frame, added = frame.copy(deep=False), {}
+    frame = frame.copy(deep=False)
+    added: dict[str, np.ndarray] = {}
     for at, channel in enumerate(table.channels):
         changed = np.isnan(values[:, at]) | (options.smooth or grid is not None)
         frame[channel] = output.with_values(frame[channel], spread(changed), spread(layers[""][:, at]), text)
