@@ -2,13 +2,18 @@
 defaults:
   - override /data: etth1
   - override /masking: cells
+  - override /encoder: gru
   - override /head: prior
 
+data:
+  batch_size: 48
+masking:
+  rate: 0.2
 encoder:
-  width: 64
-  dropout: 0.2
+  width: 96
+  dropout: 0.1
 optimizer:
   lr: 0.006
   weight_decay: 0.3
 trainer:
-  max_epochs: 30
+  max_epochs: 20

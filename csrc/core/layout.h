@@ -45,7 +45,8 @@ inline Layout plan_layout(const HpfProblem& problem) {
   layout.times = take(problem.times.data && problem.times.series, steps);
   layout.pivots = take(task == HPF_VARIANCE, steps);
   layout.factor = take(task != HPF_SCORE, steps * problem.bandwidth);
-  layout.extra = take(true, weight_gradient ? steps : channels);
+  // With one channel, the gradient of each weight can replace the value that it was formed from.
+  layout.extra = weight_gradient && channels == 1 ? layout.y : take(true, weight_gradient ? steps : channels);
   layout.totals = take(task == HPF_SCORE, channels);
   return layout;
 }
