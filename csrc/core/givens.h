@@ -8,12 +8,12 @@ namespace {
 
 template <class V>
 struct Rotation {
-  V lead, keep, take;
+  V lead, keep, take, inverse;
 
   // Merges the leading entry of a row of weight `weight` into `pivot`, and leaves the weight of what remains.
   HPF_INLINE void merge(V& pivot, V& weight, const V& entry) {
     const V scaled = weight * entry, merged = pivot + scaled * entry;
-    const V inverse = V(1.0) / if_above(merged, 0.0, merged, 1.0);
+    inverse = V(1.0) / if_above(merged, 0.0, merged, 1.0);
     lead = entry;
     keep = if_above(merged, 0.0, pivot * inverse, 1.0);
     take = scaled * inverse;
@@ -59,6 +59,9 @@ HPF_STAGE void factorize(const HpfProblem& problem, const Layout& layout, typena
     HPF_UNROLL
     for (int j = 0; j < P; ++j) upper[j][P] = 0.0;
 
+    // Division is the slowest step, so the substitution reuses the last rotation's.
+    V inverse = 0.0;
+    bool rotated = false;
     for (int64_t q = 0; q < penalties; ++q) {
       if (t + problem.orders[q] >= steps) continue;
       V row[P + 1], weight = work[layout.alphas[q] + (problem.alphas[q].step ? t : 0)];
@@ -70,6 +73,7 @@ HPF_STAGE void factorize(const HpfProblem& problem, const Layout& layout, typena
         HPF_UNROLL
         for (int k = j + 1; k <= P; ++k) rotation[j].apply(upper[j][k], row[k]);
       }
+      inverse = rotation[0].inverse, rotated = true;
       if (!fits) continue;
       for (int64_t c = group.first; c < group.end; ++c) {
         V residual = 0.0;
@@ -89,7 +93,7 @@ HPF_STAGE void factorize(const HpfProblem& problem, const Layout& layout, typena
     }
     if (keeps_pivots) work[layout.pivots + t] = pivot[0];
     if (substitutes) {
-      const V inverse = V(1.0) / pivot[0];
+      if (!rotated) inverse = V(1.0) / pivot[0];
       for (int64_t c = group.first; c < group.end; ++c) {
         const V value = rhs[t * channels + c];
         rhs[t * channels + c] = value * inverse;
