@@ -12,6 +12,7 @@ from hpfilter_train.inference.checkpoint import find_checkpoint, read_checkpoint
 from hpfilter_train.inference.model import TrainedModel
 from hpfilter_train.inference.runs import write_mapping
 from hpfilter_train.inference.uncertainty import coverage
+from hpfilter_train.training.diagnosis import GuardError
 from hpfilter_train.training.metrics import HiddenErrors
 from hpfilter_train.training.pictures import plot_tests
 from hpfilter_train.training.task import Task
@@ -30,6 +31,8 @@ def finish_run(folder: Path, task: Task, device: torch.device) -> Report:
     path = find_checkpoint(folder)
     checkpoint = read_checkpoint(path)
     model = TrainedModel(checkpoint, device)
+    if not np.isfinite(model.reconstruct(task.validation.thinned(100_000).series)).all():
+        raise GuardError("Even the best checkpoint gives values that are not finite. Lower optimizer.lr.")
     model.calibrate(task.validation)
     write_checkpoint(checkpoint | {"calibration": model.calibration}, path)
 

@@ -140,6 +140,15 @@ def test_netcdf_to_geotiff_keeps_the_place(tmp_path):
     assert descriptions[0] == str(cube()["date"].values[0])[:10]
 
 
+@pytest.mark.parametrize("target", ["nc", "zarr", "tif"])
+@pytest.mark.parametrize("flags", [(), ("--flag",)])
+def test_each_block_is_fitted_once(tmp_path, small_blocks, monkeypatch, target, flags):
+    reads, read = [], BlockReader.read
+    monkeypatch.setattr(BlockReader, "read", lambda self, cells: reads.append(cells[0].size) or read(self, cells))
+    fill(save(cube(), tmp_path / "in.nc"), "--channels", "red", *flags, output=f"out.{target}")
+    assert sum(reads) == cube()["red"].size
+
+
 def test_a_sample_reads_only_some_blocks(tmp_path, small_blocks, monkeypatch):
     reads, read = [], BlockReader.read
     monkeypatch.setattr(BlockReader, "read", lambda self, cells: reads.append(cells[0].size) or read(self, cells))

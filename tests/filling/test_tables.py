@@ -155,6 +155,14 @@ def test_text_never_becomes_a_formula(tmp_path):
     ]
 
 
+def test_numbers_typed_as_text_in_a_worksheet_come_out_as_numbers(tmp_path):
+    pd.DataFrame({"t": [1, 2, 3, 4], "a": ["(1.000,5)", "0,5-", None, "1.999,5"]}).to_excel(
+        tmp_path / "in.xlsx", index=False
+    )
+    assert fill(tmp_path / "in.xlsx").read_text().split()[1:] == ["1,-1000.5", "2,-0.5", "3,999.5", "4,1999.5"]
+    assert pd.read_parquet(fill(tmp_path / "in.xlsx", output="out.parquet"))["a"].tolist()[:2] == [-1000.5, -0.5]
+
+
 def test_parquet_keeps_its_types_and_index(tmp_path):
     frame = station(30).astype({"temp": "float32"}).assign(kind=pd.Categorical(["x"] * 30), n=pd.array([2**60] * 30))
     frame = frame.set_index("time").tz_localize("Europe/Berlin")

@@ -172,6 +172,11 @@ def test_gradient_scaling_trips_nothing():
     assert scaler.get_scale() < 2.0**24, "the scaler must have overflowed"
 
 
+def test_a_run_that_diverges_in_its_last_step_fails(tmp_path, capsys):
+    assert train(tmp_path, *SYNTHETIC, "optimizer.lr=1e25", "trainer.max_steps=1") == 1
+    assert "not finite" in capsys.readouterr().err
+
+
 def test_a_diverging_run_keeps_its_checkpoint_and_replays(tmp_path, capsys):
     assert train(tmp_path, *SYNTHETIC, "optimizer.lr=1e25", "data.steps_per_epoch=1", "trainer.max_epochs=5") == 1
     error = capsys.readouterr().err

@@ -15,7 +15,7 @@ from hpfilter_train.data.tables.output import cell_text
 from hpfilter_train.data.tables.sheet import Sheet
 from hpfilter_train.errors import InputError
 
-SUFFIXES = (".xlsx", ".xlsm")
+SUFFIXES = (".xlsx",)
 MOST_ROWS, MOST_COLUMNS = 1_048_575, 16_384
 
 

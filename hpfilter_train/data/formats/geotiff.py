@@ -26,6 +26,10 @@ def _open(path: Path) -> tuple[Any, dict[str, Any]]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         with rasterio.open(path) as file:
+            if rasterio.enums.MaskFlags.per_dataset in file.mask_flag_enums[0]:
+                raise InputError(
+                    f"{path} marks its gaps with a mask band. Give them a nodata value, as gdalwarp -dstnodata does."
+                )
             keys = ("profile", "descriptions", "scales", "offsets", "units")
             about = {key: getattr(file, key) for key in keys} | {
                 "tags": [file.tags(band) for band in range(file.count + 1)]

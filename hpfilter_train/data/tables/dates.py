@@ -58,11 +58,11 @@ class Stamps:
         return self.wall if self.offset is None else self.wall - self.offset
 
     def iso(self) -> pa.Array:
+        """With a space before the time, as RFC 3339 allows, since spreadsheets do not read the T."""
         exact = (unit for unit in ("D", "s", "ms") if (self.wall == self.wall.astype(f"datetime64[{unit}]")).all())
         unit = next(exact, "us")
         unit = "s" if unit == "D" and self.offset is not None else unit
         text = pa.array(self.wall.astype(f"datetime64[{unit}]")).cast(pa.string())
-        text = pc.replace_substring(text, " ", "T")
         if self.offset is None:
             return text
         minutes, which = np.unique(self.offset // np.timedelta64(1, "m"), return_inverse=True)
@@ -104,7 +104,9 @@ def from_text(cells: pa.Array, name: Any, spelling: str | None, place: Place, no
             index = int(good.argmin())
             text = cells[index].as_py()
             remedy = (
-                "Correct it, or give its spelling with --date-format PATTERN." if text else "Add it or delete the row."
+                "Correct or delete it, or give its spelling with --date-format PATTERN."
+                if text
+                else "Add it or delete the row."
             )
             raise InputError(
                 f"{name!r} {f'holds {text!r}' if text else 'is empty'} {place(index)}, which {problem}. {remedy}"

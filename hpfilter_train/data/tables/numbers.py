@@ -68,7 +68,7 @@ class NumberReader:
         if not _is_written(column):
             return column.dtype.kind in "iuf" or (column.dtype.kind == "O" and bool(column.notna().any()))
         cells = self._cells(name).drop_null()
-        cells = cells.take(np.arange(0, len(cells), max(1, len(cells) // 2000)))
+        cells = _with_signs(cells.take(np.arange(0, len(cells), max(1, len(cells) // 2000))))
         return len(cells) > 0 and (matches(cells, _STYLES["point"]) | matches(cells, _STYLES["comma"])).mean() >= 0.5
 
     def __getitem__(self, name: Any) -> Numbers:
@@ -107,6 +107,9 @@ class NumberReader:
                     return Numbers(values, np.zeros(len(column), bool), None, labels)
             except pa.ArrowInvalid:
                 pass
+        if not (signed := _with_signs(cells)).equals(cells):
+            self.notes.append("(5) and 5- are negative")
+        cells = signed
         style = self.style or self._style_of(name, cells.fill_null(""))
         valid = matches(cells.fill_null(""), _STYLES[style])
         plain = pc.replace_substring_regex(cells, f"[{',' if style == 'point' else '.'}{_SPACES}]", "")
@@ -149,6 +152,11 @@ class NumberReader:
         if styles == {"comma"} and "decimal commas" not in self.notes:
             self.notes.append("decimal commas")
         return styles.pop()
+
+
+def _with_signs(cells: pa.Array) -> pa.Array:
+    """Accounts write a negative number in brackets, or with the minus behind it."""
+    return pc.replace_substring_regex(cells, r"^(?:\((\d[^()]*)\)|(\d[^-]*)-)$", r"-\1\2")
 
 
 def _is_written(column: pd.Series) -> bool:

@@ -25,7 +25,10 @@ def cleaned(table: Table, text: bool) -> pd.DataFrame:
             frame[first] = text_column(alone.iso()) if text else alone.typed()
         elif untyped and not text and matches(as_text(frame[first]), r"^\s*\d{4}-\d\d-\d\d([T ]\d.*)?\s*$").all():
             frame[first] = alone.typed()
-    for name in frame.columns if untyped else ():
+    # A typed format may hold numbers as text too. Only a channel's become numbers there.
+    for name in [
+        name for name in frame.columns if is_text(frame[name]) and (untyped or text or name in table.channels)
+    ]:
         if name in table.ids or (name == first and stamps.wall.dtype.kind == "M" and not stamps.keep):
             continue
         if name not in table.channels and not table.numbers.is_numeric(name):

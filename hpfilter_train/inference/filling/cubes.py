@@ -142,6 +142,8 @@ def running(scheduler: str | None) -> Iterator[Any]:
     threads = torch.get_num_threads()
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, threads)
+        # xarray would optimise the writes apart from the counts, and each block would then be fitted twice.
+        stack.enter_context(dask.config.set(array_optimize=None))
         if scheduler is None:
             stack.enter_context(_Progress())
             yield lambda *lazy: dask.compute(*lazy, scheduler="threads", num_workers=threads, optimize_graph=False)
