@@ -10,7 +10,7 @@ from hpfilter_train.data.options import ReadOptions, match_names, shorten
 from hpfilter_train.data.tables.names import time_rank
 from hpfilter_train.errors import InputError
 
-# Runs a Dask object that writes, along with the job's own bookkeeping.
+# Runs a Dask object that writes, wherever the job runs.
 Compute = Callable[[Any], None]
 # The encoding that says what the stored numbers mean. The rest describes one format's storage.
 _MEANING = (

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from operator import getitem
+from pathlib import Path
 from typing import Any
 
 import dask
@@ -32,9 +33,11 @@ class _BlockFiller:
     packings: dict[Any, Packing]
     grid: np.ndarray | None
     longest: float
+    # Each block leaves its counts here. As a second Dask output they would have every block fitted twice.
+    tally: Path | None
 
     def __call__(self, *stored: np.ndarray, block_id: tuple[int, ...]) -> dict[Any, np.ndarray]:
-        """From blocks `[T, ...]`, those of each output variable, and under None the counts for the summary."""
+        """From blocks `[T, ...]`, those of each output variable."""
         # Dask already runs a block on each core.
         torch.set_num_threads(1)
         options, line, space = self.filler.options, self.reader.timeline, stored[0].shape[1:]
@@ -60,9 +63,10 @@ class _BlockFiller:
                 cells = np.where(kept, flat[at], cells)
             result[name] = cells
             result |= {f"{name}{layer}": layers[layer][..., at].astype(_dtype(layer)) for layer in options.layers}
-        counts = np.array([np.count_nonzero(layers["_filled"]), np.count_nonzero(unfilled), empty])
-        shaped = {name: cells.reshape(-1, *space) for name, cells in result.items()}
-        return shaped | {None: counts.reshape(-1, *[1] * len(space))}
+        if self.tally is not None:
+            counts = [np.count_nonzero(layers["_filled"]), np.count_nonzero(unfilled), empty]
+            np.save(self.tally / "-".join(map(str, block_id)), counts)
+        return {name: cells.reshape(-1, *space) for name, cells in result.items()}
 
 
 def _dtype(layer: str) -> type:
@@ -86,8 +90,8 @@ class CubeJob:
         self.steps = len(cube.stamps if self.grid is None else self.grid)
         self.plan = cube.plan(self.steps * len(cube.channels) * (1 + len(options.layers)))
 
-    def build(self, dataset: Any) -> tuple[Result, Any]:
-        """From the cube in the plan's blocks: the lazy result, and the lazy counts for `summary`."""
+    def build(self, dataset: Any, tally: Path | None = None) -> Result:
+        """The lazy result, from the cube in the plan's blocks. `tally` is an empty folder, for `summary`."""
         cube, options, time = self.cube, self.filler.options, self.cube.stack.time
         packings = dict(cube.reader.packings)
         sources = {name: dataset[name].variable.copy(deep=False) for name in cube.channels}
@@ -98,7 +102,7 @@ class CubeJob:
                 packings[name] = replace(packing, nodata=(mark,))
                 variable.attrs = variable.attrs | {"_FillValue": mark.view(packing.stored)}
         inputs = cube.inputs(dataset)
-        work = _BlockFiller(cube.reader, self.filler, packings, self.grid, self.longest)
+        work = _BlockFiller(cube.reader, self.filler, packings, self.grid, self.longest, tally)
         filled = da.map_blocks(
             work, *inputs, meta=np.empty((0,) * inputs[0].ndim, object), name=f"fill-{os.urandom(8).hex()}"
         )
@@ -116,12 +120,10 @@ class CubeJob:
                 attrs = {key: value for key, value in source.attrs.items() if not layer or key in shared}
                 variable = type(source)((time, *cube.space), cells, attrs, {} if layer else source.encoding)
                 result[key] = variable.transpose(*source.dims)
-        chunks = ((3,), *((1,) * count for count in filled.numblocks[1:]))
-        counts = filled.map_blocks(getitem, None, chunks=chunks, meta=np.empty((0,) * filled.ndim, int))
-        return Result(result, cube.stack, cube.channels, options.layers, self.grid is not None), counts
+        return Result(result, cube.stack, cube.channels, options.layers, self.grid is not None)
 
-    def summary(self, counts: np.ndarray) -> Summary:
-        return Summary(len(self.cube), *map(int, counts.reshape(3, -1).sum(1)))
+    def summary(self, tally: Path) -> Summary:
+        return Summary(len(self.cube), *map(int, np.sum([np.load(path) for path in tally.iterdir()], 0)))
 
 
 class _Progress(Callback):
@@ -138,15 +140,13 @@ class _Progress(Callback):
 
 @contextmanager
 def running(scheduler: str | None) -> Iterator[Any]:
-    """Yields a function that computes lazy objects together, on local threads or on a cluster."""
+    """Yields a function that computes a lazy object, on local threads or on a cluster."""
     threads = torch.get_num_threads()
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, threads)
-        # xarray would optimise the writes apart from the counts, and each block would then be fitted twice.
-        stack.enter_context(dask.config.set(array_optimize=None))
         if scheduler is None:
             stack.enter_context(_Progress())
-            yield lambda *lazy: dask.compute(*lazy, scheduler="threads", num_workers=threads, optimize_graph=False)
+            yield lambda lazy: dask.compute(lazy, scheduler="threads", num_workers=threads)[0]
             return
         from distributed import Client, progress
 
@@ -159,9 +159,9 @@ def running(scheduler: str | None) -> Iterator[Any]:
                 "--scheduler."
             ) from error
 
-        def compute(*lazy: Any) -> Any:
-            futures = client.compute(list(lazy), optimize_graph=False)
-            progress(futures)
-            return client.gather(futures)
+        def compute(lazy: Any) -> Any:
+            future = client.compute(lazy)
+            progress(future)
+            return future.result()
 
         yield compute

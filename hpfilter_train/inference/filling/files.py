@@ -91,15 +91,15 @@ def _write_cube(cube: Any, filler: Filler, writer: Any, path: Path, scheduler: s
     from hpfilter_train.data.cubes import blocks
     from hpfilter_train.inference.filling.cubes import CubeJob, running
 
-    job, found = CubeJob(cube, filler), []
+    job = CubeJob(cube, filler)
     with running(scheduler) as compute, tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        (tally := Path(scratch) / "tally").mkdir()
         try:
             if job.plan.rereads > blocks.MOST_REREADS:
-                dataset = blocks.staged(cube.stack, job.plan, cube.reader.inputs, Path(scratch), compute)
+                dataset = blocks.staged(cube.stack, job.plan, cube.reader.inputs, Path(scratch) / "copy", compute)
             else:
                 dataset = blocks.chunked(cube.stack, job.plan.shape)
-            result, counts = job.build(dataset)
-            writer.write(result, path, lambda writes: found.append(compute(writes, counts)[1]))
+            writer.write(job.build(dataset, tally), path, compute)
         except InputError:
             raise
         except (RuntimeError, ValueError, TypeError) as error:
@@ -107,4 +107,4 @@ def _write_cube(cube: Any, filler: Filler, writer: Any, path: Path, scheduler: s
             raise InputError(
                 f"Cannot fill this cube: {error}. Check that the input is complete and the disk has space."
             ) from error
-    return job.summary(found[0])
+        return job.summary(tally)

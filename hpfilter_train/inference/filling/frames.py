@@ -74,9 +74,9 @@ def _fill_dataset(data: Any, options: ReadOptions, filler: Filler) -> Any:
     notes: list[str] = []
     cube = _open(find_time([data], options, notes), options, filler, notes)
     job = CubeJob(cube, filler)
-    result = job.build(chunked(cube.stack, job.plan.shape))[0].dataset
+    result = job.build(chunked(cube.stack, job.plan.shape)).dataset
     # A lazy dataset stays lazy.
     if any(variable.chunks for variable in data.data_vars.values()):
         return result
     with running(None) as compute:
-        return compute(result)[0]
+        return compute(result)
