@@ -23,6 +23,7 @@ class GRUEncoder(nn.Module):
 
     def forward(self, features: Tensor, times: Tensor, lengths: Tensor) -> Tensor:
         state = self.embed(features)
-        packed = pack_padded_sequence(state, lengths.clamp_min(1), batch_first=True, enforce_sorted=False)
+        # DDP moves every tensor of a batch to the GPU, the lengths too.
+        packed = pack_padded_sequence(state, lengths.cpu().clamp_min(1), batch_first=True, enforce_sorted=False)
         context, _ = pad_packed_sequence(self.gru(packed)[0], batch_first=True, total_length=features.shape[1])
         return state + self.mix(context)

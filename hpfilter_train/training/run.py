@@ -72,6 +72,8 @@ def _trainer(config: dict[str, Any], folder: Path) -> Trainer:
     # -1 means no limit, but the learning rate schedule needs one of the two.
     for key in [key for key in ("max_epochs", "max_steps") if options[key] != -1] or ["max_epochs"]:
         require_count(f"trainer.{key}", options[key])
+    if str(options["precision"]).endswith("16-true"):
+        raise InputError("True 16-bit precision would round the times. Use trainer.precision=bf16-mixed or 16-mixed.")
     chosen = {name: section for name, section in (config["callbacks"] or {}).items() if section}
     callbacks = [build(f"callbacks.{name}", section) for name, section in chosen.items()]
     callbacks += [

@@ -126,6 +126,7 @@ def test_debug_profile_writes_the_profile(tmp_path):
         ("optimizer.lr=-1", "learning rate"),
         ("trainer.max_epochs=0", "at least 1"),
         ("trainer.precision=7", "Allowed precision"),
+        ("trainer.precision=bf16-true", "bf16-mixed"),
         ("callbacks.loss.action=panic", "stop, skip, warn"),
         ("seed=0,1", "--multirun"),
         ("resume=nowhere", "nowhere/run.json"),
