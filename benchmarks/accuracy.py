@@ -18,7 +18,11 @@ from benchmarks.timing import header, machine, row
 
 ROOT = Path(__file__).parents[1]
 HEADS = ("constant", "series", "alpha", "weights", "prior", "none")
-ABLATED = ("etth1-10", "sentinel2", "harvard", "slovenia")
+ABLATIONS = dict.fromkeys(("sentinel2", "harvard", "slovenia"), HEADS) | {
+    "etth1-10": ("weights", "prior", "none"),
+    "beijing-10": ("none",),
+    "physionet": ("none",),
+}
 WITH_SAITS = ("etth1-10", "sentinel2")
 
 
@@ -57,9 +61,8 @@ def plan() -> dict[str, str]:
             runs[f"{name}/default{seed}"] = f"{case.overrides} seed={seed}{offset}"
     for name, case in CASES.items():
         runs[f"{name}/paper"] = f"{case.overrides} encoder=transformer head=paper"
-        for head in HEADS if name in ABLATED else ["none"] * name.endswith(("-10", "physionet")):
-            if not (head == "prior" and case.published):
-                runs[f"{name}/{head}"] = f"{case.overrides} head={head}"
+        for head in ABLATIONS.get(name, ()):
+            runs[f"{name}/{head}"] = f"{case.overrides} head={head}"
     for seed in range(3):
         for head in ("auto", "weights", "seasonal"):
             runs[f"seasons/{head}{seed}"] = f"{SEASONS} head={head} seed={seed} data.split.offset={2 * seed}"
@@ -142,11 +145,11 @@ def report(out: Path) -> None:
             {key: round(value) for key, value in first[name].items() if key in ("saits/parameters", "saits/seconds")},
         )
 
-    header("Head", *HEADS, "auto")
+    header("Head", *HEADS, "Default")
     for name, case in CASES.items():
-        found = {head: read(out / name / head) for head in HEADS} | {"prior" if case.published else "auto": first[name]}
+        found = {head: read(out / name / head) for head in HEADS}
         if found["none"]:
-            row(case.label, *(cell(found.get(head, {}).get("test")) for head in (*HEADS, "auto")))
+            row(case.label, *(cell(one.get("test")) for one in (*found.values(), first[name])))
 
     header("Whole seasons hidden", "MAE ÷ linear", "Runs", "Training, s")
     for head in ("auto", "weights", "seasonal"):

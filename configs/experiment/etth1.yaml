@@ -3,7 +3,7 @@ defaults:
   - override /data: etth1
   - override /masking: cells
   - override /encoder: gru
-  - override /head: prior
+  - override /head: refining
 
 data:
   batch_size: 48
@@ -16,4 +16,4 @@ optimizer:
   lr: 0.006
   weight_decay: 0.3
 trainer:
-  max_epochs: 20
+  max_epochs: 16

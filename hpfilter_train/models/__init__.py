@@ -4,6 +4,7 @@ from hpfilter_train.models.auto import AutoHead
 from hpfilter_train.models.convolution import ConvEncoder
 from hpfilter_train.models.heads import DirectHead, SmoothingHead
 from hpfilter_train.models.recurrent import GRUEncoder
+from hpfilter_train.models.refining import RefiningHead
 from hpfilter_train.models.seasonal import SeasonalHead
 from hpfilter_train.models.transformer import TransformerEncoder
 from hpfilter_train.models.variational import VariationalHead
@@ -13,6 +14,7 @@ __all__ = [
     "ConvEncoder",
     "DirectHead",
     "GRUEncoder",
+    "RefiningHead",
     "SeasonalHead",
     "SmoothingHead",
     "TransformerEncoder",
