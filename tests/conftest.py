@@ -19,3 +19,8 @@ def station_run(tmp_path_factory):
     data = ["experiment=sensors", f"data.path={folder / 'station.csv'}", "data.covariates=sun"]
     assert train(folder / "run", *data, "data.steps_per_epoch=60", "data.batch_size=8", "encoder.width=16") == 0
     return folder / "run"
+
+
+def pytest_collection_modifyitems(items):
+    # The tests that compile go first, or one of them would run alone at the end.
+    items.sort(key=lambda item: not any(name in item.nodeid for name in ("without_a_gpu", "cpp_example", "a_wheel")))

@@ -47,7 +47,7 @@ class _BlockFiller:
         empty = np.isnan(layers[""][:, 0]).any(1).sum()
         if self.grid is None:
             layers = grids.without_long_gaps(layers, series, line.clock, self.longest)
-            layers = {name: cells.swapaxes(0, 1).take(line.slot, 0) for name, cells in layers.items()}
+            layers = {name: _by_date(cells, line.slot) for name, cells in layers.items()}
         else:
             layers, values = grids.regrid(layers, series, line.clock, self.grid, self.longest)
             layers, values = {name: cells.swapaxes(0, 1) for name, cells in layers.items()}, values.swapaxes(0, 1)
@@ -67,6 +67,13 @@ class _BlockFiller:
             counts = [np.count_nonzero(layers["_filled"]), np.count_nonzero(unfilled), empty]
             np.save(self.tally / "-".join(map(str, block_id)), counts)
         return {name: cells.reshape(-1, *space) for name, cells in result.items()}
+
+
+def _by_date(cells: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """From `[N, slots, C]` to the file's `[T, N, C]`."""
+    # torch transposes a matrix in tiles that stay in the cache.
+    turned = torch.from_numpy(cells).flatten(1).T.contiguous().numpy().reshape(*cells.shape[1:], -1).swapaxes(1, 2)
+    return turned if np.array_equal(slots, np.arange(len(turned))) else turned[slots]
 
 
 def _dtype(layer: str) -> type:
