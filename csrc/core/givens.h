@@ -35,8 +35,10 @@ struct Group {
 
 // Factorises, rotates the fit's right-hand side along, and takes `rhs` through U' and the pivots.
 template <int P, class Tile>
-HPF_STAGE void factorize(const HpfProblem& problem, const Layout& layout, typename Tile::Buffer work, Group group) {
+HPF_STAGE void factorize(const HpfProblem& problem, const Layout& layout, const Tile& tile, Group group) {
   using V = typename Tile::Value;
+  const auto work = tile.work;
+  const auto lookahead = tile.lookahead();
   const Grid<Tile> grid(problem, work + layout.times);
   const auto used = work + layout.used, fit = work + layout.fit, rhs = work + layout.rhs;
   const auto factor = work + layout.factor, totals = work + layout.totals;
@@ -55,6 +57,7 @@ HPF_STAGE void factorize(const HpfProblem& problem, const Layout& layout, typena
   V mantissa = 1.0, exponent = 0.0;
 
   for (int64_t t = 0; t < steps; ++t) {
+    lookahead.fetch(t);
     pivot[P] = used[t + P];
     HPF_UNROLL
     for (int j = 0; j < P; ++j) upper[j][P] = 0.0;

@@ -1,7 +1,7 @@
 // Each task on one tile of systems, for the CPU and CUDA alike.
 //
 // A Tile has a Value type with kLanes lanes, a Buffer type that indexes Values, its `work` buffer and `flags`,
-// system(lane), and load() and store(), which move [step][channel] arrays between tensors and buffers.
+// system(lane), lookahead(), and load() and store(), which move [step][channel] arrays between tensors and buffers.
 // On the CPU a lane is a vector lane. On CUDA it is a thread, and all threads of a block reach each load and store.
 #pragma once
 
@@ -19,7 +19,7 @@ HPF_STAGE void sweep_group(const HpfProblem& problem, const Layout& layout, Tile
   const int64_t task = problem.task;
   if (task == HPF_SCORE)
     for (int64_t c = group.first; c < group.end; ++c) work[layout.totals + c] = 0.0;
-  factorize<P, Tile>(problem, layout, work, group);
+  factorize<P>(problem, layout, tile, group);
   if (task == HPF_VARIANCE) sweep_variance<P, Tile>(problem, layout, work);
   if (layout.fits && task != HPF_SCORE)
     substitute_back<P, Tile>(work + layout.factor, work + layout.fit, problem.steps, layout.channels, group);

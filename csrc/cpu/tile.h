@@ -11,6 +11,7 @@ struct CpuTile {
   using Buffer = V*;
   static constexpr int kLanes = sizeof(V) / sizeof(double);
   static constexpr bool kGroups = true;
+  static constexpr int64_t kMostFetched = 1024;  // steps; more would push the workspace out of the cache
 
   const HpfProblem& problem;
   Buffer work;
@@ -19,6 +20,30 @@ struct CpuTile {
 
   // Spare lanes of the last tile repeat its last system, and store the same results again.
   int64_t system(int at) const { return smaller(first + at, count_systems(problem) - 1); }
+
+  // The sweep waits on divisions, so it has time to bring the next tile's inputs into the cache.
+  struct Lookahead {
+    const char* start[3];
+    int64_t bytes[3];  // for each step
+
+    HPF_INLINE void fetch(int64_t step) const {
+      HPF_UNROLL
+      for (int k = 0; k < 3; ++k)
+        for (int64_t at = 0; at < bytes[k]; at += 64) __builtin_prefetch(start[k] + step * bytes[k] + at, 0, 2);
+    }
+  };
+
+  Lookahead lookahead() const {
+    Lookahead ahead{};
+    const HpfArray* arrays[] = {&problem.y, &problem.weights, &problem.rhs};
+    if (problem.channels > 1 || first + 2 * kLanes > problem.series || problem.steps > kMostFetched) return ahead;
+    for (int k = 0; k < 3; ++k) {
+      if (!arrays[k]->data || arrays[k]->series != problem.steps || arrays[k]->step != 1) continue;
+      ahead.bytes[k] = kLanes * (arrays[k]->is_double ? 8 : 4);
+      ahead.start[k] = static_cast<const char*>(arrays[k]->data) + (first / kLanes + 1) * problem.steps * ahead.bytes[k];
+    }
+    return ahead;
+  }
 
   void load(const HpfArray& array, int64_t steps, int64_t width, Buffer to, int64_t stride) const {
     if (array.is_double) move<true, double>(array, steps, width, stride, to);

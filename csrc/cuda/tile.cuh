@@ -35,6 +35,12 @@ struct CudaTile {
   // Spare threads of the last block repeat its last system, and store nothing.
   __device__ int64_t system(int) const { return smaller(first + threadIdx.x, count_systems(problem) - 1); }
 
+  // Other blocks run while this one waits for memory, so nothing is fetched ahead.
+  struct Lookahead {
+    __device__ void fetch(int64_t) const {}
+  };
+  __device__ Lookahead lookahead() const { return {}; }
+
   __device__ void load(const HpfArray& array, int64_t steps, int64_t width, Buffer to, int64_t stride = 0) const {
     for (int64_t c = 0; c < width; ++c) move<true>(array, c * stride, steps, to + c, width);
   }
