@@ -121,6 +121,7 @@ def report(out: Path) -> None:
         "Model": "test",
         "Tuned smoother": "baseline/whittaker",
         "REML": "reml",
+        "REML, order 1": "reml1",
         "Robust": "robust",
         "SAITS": "saits",
     }

@@ -90,6 +90,7 @@ def main() -> None:
         "baseline/linear": baselines.linear,
         "baseline/whittaker": lambda series: baselines.whittaker(series, model.calibration["whittaker_alpha"]),
         "reml": lambda series: Filler(FillOptions(), None, cpu)(series)[""],
+        "reml1": lambda series: Filler(FillOptions(order=1), None, cpu)(series)[""],
         "robust": robust(task.validation),
     }
     if args.saits:
