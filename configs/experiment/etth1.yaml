@@ -5,15 +5,13 @@ defaults:
   - override /encoder: gru
   - override /head: refining
 
-data:
-  batch_size: 48
 masking:
   rate: 0.2
 encoder:
   width: 96
-  dropout: 0.1
+  dropout: 0.2
 optimizer:
   lr: 0.006
   weight_decay: 0.3
 trainer:
-  max_epochs: 16
+  max_epochs: 30

@@ -15,7 +15,7 @@ class RefiningHead(nn.Module):
     Where several related channels are missing together, each can then lean on a good guess of the others.
     """
 
-    def __init__(self, width: int, channels: int, dropout: float = 0.1) -> None:
+    def __init__(self, width: int, channels: int, dropout: float = 0.2) -> None:
         super().__init__()
         self.first, self.second = (SmoothingHead(width, channels, prior=True) for _ in range(2))
         self.embed = nn.Linear(3 * channels, width)
