@@ -26,7 +26,8 @@ hydra:
   run:
     dir: runs/${name}/${now:%Y-%m-%d_%H-%M-%S-%f}
   sweep:
-    dir: runs/${name}/sweep_${now:%Y-%m-%d_%H-%M-%S-%f}
+    # Without the experiment's name, which may differ between the jobs.
+    dir: runs/sweeps/${now:%Y-%m-%d_%H-%M-%S-%f}
     subdir: ${hydra.job.num}
   help:
     app_name: hpfilter-train

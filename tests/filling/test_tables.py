@@ -72,6 +72,8 @@ def test_the_default_stays_plausible_in_long_gaps_and_beyond_the_ends(tmp_path):
     assert filled_values(tmp_path, hump)["a"].max() <= 1
     assert filled_values(tmp_path, [np.nan] * 50 + hump[:4] + [np.nan] * 50)["a"].between(0, 1).all()
     assert filled_values(tmp_path, [9, 4, 0, np.nan, np.nan, np.nan, 0, 4, 9])["a"].min() == 0
+    assert filled_values(tmp_path, [9, 4, 0.1, np.nan, np.nan, np.nan, 0.1, 4, 9])["a"].min() == 0
+    assert filled_values(tmp_path, [9, 4, 1, *[np.nan] * 6, 1, 4, 9])["a"].min() < 0
 
 
 def test_longer_gaps_than_max_gap_stay_empty(tmp_path, capsys):

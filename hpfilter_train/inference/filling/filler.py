@@ -90,8 +90,9 @@ class Filler:
 
 
 def _not_below_zero(fit: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """A series whose lowest observation is exactly 0 is, as a rule, a count, rain or light."""
-    return np.where((np.fmin.reduce(values, 1, keepdims=True) == 0) & (fit < 0), 0, fit)
+    """A series that comes down to 0 but never crosses it is, as a rule, a count, rain, light or a concentration."""
+    lowest, highest = (extreme.reduce(values, 1, keepdims=True) for extreme in (np.fmin, np.fmax))
+    return np.where((lowest >= 0) & (lowest <= 0.02 * highest) & (fit < 0), 0, fit)
 
 
 def _standardised(series: Series) -> tuple[Series, np.ndarray]:
