@@ -110,8 +110,10 @@ def prepare(
     steps = y.shape[0 if y.ndim == 1 else 1]
     weights, weights_rank = _coefficient("weights", 1.0 if weights is None else weights, y, steps)
     times, times_rank = (None, 0) if times is None else _times(times, y)
+    # Export needs sym_max, which torch 2.11 cannot compile for plain integers.
+    at_least = max if isinstance(steps, int) else torch.sym_max
     alphas = [
-        _coefficient("alpha", one, y, torch.sym_max(steps - k, 0))
+        _coefficient("alpha", one, y, at_least(steps - k, 0))
         for one, k in zip(alpha if several else [alpha], orders, strict=True)
     ]
     ranks = [y.ndim, weights_rank, times_rank, *(rank for _, rank in alphas)] if check else []
