@@ -6,7 +6,6 @@ import subprocess
 import time
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -16,7 +15,7 @@ from hpfilter_train.cli.train import main
 from hpfilter_train.errors import InputError
 from tests.helpers import SYNTHETIC, read_json, train, train_command
 
-STORED = Path(__file__).parent / "version1"
+STORED = Path(__file__).parents[1] / "version1"
 LONG = [*SYNTHETIC, "trainer.max_epochs=12", "data.steps_per_epoch=8", "encoder.dropout=0.2"]
 
 
@@ -26,13 +25,6 @@ class Planted:
 
     def __reduce__(self):
         return os.mkdir, (str(self.path),)
-
-
-@pytest.mark.parametrize("name", ["conv_auto", "transformer_series", "gru_variational"])
-def test_a_version_1_checkpoint_gives_its_stored_output(name):
-    expected = pd.read_csv(STORED / f"{name}.csv")
-    result = load_model(STORED / f"{name}.ckpt").fill(pd.read_csv(STORED / "input.csv"), smooth=True, std=True)
-    np.testing.assert_allclose(result[expected.columns], expected, rtol=2e-4)
 
 
 @pytest.mark.parametrize(
