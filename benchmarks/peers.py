@@ -16,10 +16,10 @@ from benchmarks.timing import seconds
 from hpfilter_train import load_model
 from hpfilter_train.data.series import Series
 from hpfilter_train.data.splits import Holdout
-from hpfilter_train.inference import baselines
-from hpfilter_train.inference.filling.filler import Filler
-from hpfilter_train.inference.filling.options import FillOptions
-from hpfilter_train.inference.uncertainty import coverage
+from hpfilter_train.filling.filler import Filler
+from hpfilter_train.filling.options import FillOptions
+from hpfilter_train.methods import baselines
+from hpfilter_train.methods.uncertainty import coverage
 from hpfilter_train.training.task import Task
 
 Method = Callable[[Series], np.ndarray]

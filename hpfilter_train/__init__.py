@@ -14,7 +14,7 @@ from hpfilter_train.solver import (
 )
 
 if TYPE_CHECKING:
-    from hpfilter_train.inference.model import load_model
+    from hpfilter_train.models.trained import load_model
 
 __all__ = [
     "BandedLinearSolver",
@@ -32,7 +32,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # On first use, so that the solver alone needs nothing but torch.
     if name == "load_model":
-        from hpfilter_train.inference.model import load_model
+        from hpfilter_train.models.trained import load_model
 
         return load_model
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from hpfilter_train import load_model
-from hpfilter_train.inference import export
+from hpfilter_train.models import export
 from hpfilter_train.solver import native
 from tests.helpers import ROOT, SYNTHETIC, hpfilter, refused, station, train
 

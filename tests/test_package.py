@@ -10,12 +10,15 @@ import torch
 from hpfilter_train.solver import native, registry
 from tests.helpers import ROOT, arguments, hpfilter
 
+# What each folder may import.
 LAYERS = {
     "solver": set(),
     "data": set(),
-    "models": {"solver", "data"},
-    "inference": {"solver", "data", "models"},
-    "training": {"solver", "data", "models", "inference"},
+    "io": {"data"},
+    "methods": {"solver", "data"},
+    "models": {"solver", "data", "methods"},
+    "filling": {"solver", "data", "io", "methods", "models"},
+    "training": {"solver", "data", "io", "methods", "models", "filling"},
 }
 
 

@@ -13,9 +13,9 @@ from hydra.errors import MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue
 
-from hpfilter_train.data.options import ReadOptions, is_number
 from hpfilter_train.errors import InputError
-from hpfilter_train.inference.runs import read_mapping
+from hpfilter_train.io.options import ReadOptions, is_number
+from hpfilter_train.training.records import read_mapping
 
 _PACKAGE = Path(__file__).parents[1]
 FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -72,7 +72,7 @@ def plain(composed: DictConfig) -> dict[str, Any]:
 
 def resumed(composed: DictConfig, folder: Path, overrides: Sequence[str]) -> dict[str, Any]:
     """The run's own config. Only the trainer, the callbacks and the logger may change."""
-    from hpfilter_train.inference.checkpoint import require_trusted
+    from hpfilter_train.models.checkpoint import require_trusted
 
     stored = read_mapping(folder / "config.yaml")
     shipped = [name for file in FOLDER.rglob("*.yaml") for name in re.findall(r"_target_: (\S+)", file.read_text())]

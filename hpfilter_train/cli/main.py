@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from hpfilter_train.cli import commands
 from hpfilter_train.cli.signals import terminating
-from hpfilter_train.errors import InputError
+from hpfilter_train.errors import Caller, InputError, called_by
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -38,7 +38,7 @@ def _with_negative_values(arguments: Sequence[str]) -> list[str]:
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(_with_negative_values(sys.argv[1:] if argv is None else argv))
     try:
-        with warnings.catch_warnings(), terminating():
+        with warnings.catch_warnings(), terminating(), called_by(Caller.COMMAND):
             warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
             args.handler(args)
     except InputError as error:

@@ -19,7 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 from hpfilter_train.cli import configuration
 from hpfilter_train.cli.signals import terminating
 from hpfilter_train.errors import InputError
-from hpfilter_train.inference.runs import RunRecord
+from hpfilter_train.training.records import RunRecord
 
 
 def _job(composed: DictConfig) -> float | None:

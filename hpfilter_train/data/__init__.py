@@ -1,10 +1,9 @@
-"""Series, their readers, masking and normalisation. Configs name the sources, splits and maskings listed here."""
+"""Series, hold-outs, masking and normalisation. Configs name the sources, splits and maskings listed here."""
 
 from hpfilter_train.data.masking import CellMasking, DateMasking, DateRunMasking, MixedMasking, RunMasking
-from hpfilter_train.data.published import load_beijing, load_etth1, load_physionet2012
-from hpfilter_train.data.sources import load_file, load_sentinel2
 from hpfilter_train.data.splits import CellSplit, DateSplit, SeriesSplit, TimeSplit
 from hpfilter_train.data.synthetic import make_synthetic
+from hpfilter_train.lazy import lazy_names
 
 __all__ = [
     "CellMasking",
@@ -23,3 +22,15 @@ __all__ = [
     "load_sentinel2",
     "make_synthetic",
 ]
+
+# Configs and checkpoints name the readers here, though they live with the other code that opens files.
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "load_beijing": "hpfilter_train.io.published",
+        "load_etth1": "hpfilter_train.io.published",
+        "load_physionet2012": "hpfilter_train.io.published",
+        "load_file": "hpfilter_train.io.loaders",
+        "load_sentinel2": "hpfilter_train.io.loaders",
+    },
+)

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from hpfilter_train.data.batch import Batch
+from hpfilter_train.methods.plain import fallback
 from hpfilter_train.models.heads import Reconstruction, SmoothingHead
-from hpfilter_train.models.plain import fallback
 
 
 class AutoHead(nn.Module):

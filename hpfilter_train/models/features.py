@@ -7,7 +7,7 @@ from torch import Tensor
 
 from hpfilter_train.data.batch import Batch, real_steps
 from hpfilter_train.data.profile import YEAR, Profile
-from hpfilter_train.models.plain import neighbours, or_all, row_spans
+from hpfilter_train.methods.plain import neighbours, or_all, row_spans
 from hpfilter_train.solver import whittaker_smooth
 
 # The Fourier series of ((1 + cos θ) / 2)²⁴, a bell with a deviation of 17 days.

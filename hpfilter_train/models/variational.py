@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from hpfilter_train.building import require_choice, require_count
 from hpfilter_train.data.batch import Batch, real_steps
 from hpfilter_train.errors import InputError
+from hpfilter_train.methods.plain import row_spans
 from hpfilter_train.models.heads import Exponent, Reconstruction, zero_linear
 from hpfilter_train.models.latent import LatentSeries, renyi_bound
-from hpfilter_train.models.plain import row_spans
 
 ORDERS = (1, 2)
 # The alpha of penalty rows that touch padding, which the pull alone then holds.

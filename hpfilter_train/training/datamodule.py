@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch import LightningDataModule
 
 from hpfilter_train.data.batch import Batch, to_batch, to_device
-from hpfilter_train.inference.batching import series_per_batch
+from hpfilter_train.data.batching import series_per_batch
 from hpfilter_train.training.task import Task
 
 LONGEST_VALIDATION = 1024

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_map_only
 
 from hpfilter_train.building import require_choice, require_count
 from hpfilter_train.errors import InputError
-from hpfilter_train.inference.checkpoint import write_checkpoint
+from hpfilter_train.models.checkpoint import write_checkpoint
 from hpfilter_train.training.diagnosis import GuardError, agree, describe_trace, trace
 
 # Of the recent losses that a spike is measured against; and of the faults that are traced and saved.

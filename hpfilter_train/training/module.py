@@ -12,7 +12,7 @@ from hpfilter_train.building import build, require_fraction
 from hpfilter_train.data.batch import Batch
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.errors import InputError
-from hpfilter_train.inference.checkpoint import FORMAT_VERSION
+from hpfilter_train.models.checkpoint import FORMAT_VERSION
 from hpfilter_train.models.reconstructor import Reconstructor
 from hpfilter_train.training.metrics import HiddenErrors
 

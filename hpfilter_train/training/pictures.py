@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hpfilter_train.data.splits import Holdout
-from hpfilter_train.inference import plots
-from hpfilter_train.inference.model import TrainedModel
+from hpfilter_train.filling import plots
+from hpfilter_train.models.trained import TrainedModel
 
 PLOTS, CHANNELS_PER_PLOT = 3, 3
 

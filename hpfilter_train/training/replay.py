@@ -8,7 +8,7 @@ import torch
 from hpfilter_train.data.batch import to_device
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.errors import InputError
-from hpfilter_train.inference.checkpoint import read_checkpoint, require_trusted
+from hpfilter_train.models.checkpoint import read_checkpoint, require_trusted
 from hpfilter_train.training.diagnosis import describe_trace, trace
 from hpfilter_train.training.module import ReconstructionModule
 

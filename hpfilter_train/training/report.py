@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from hpfilter_train.data.splits import Holdout
-from hpfilter_train.inference import baselines
-from hpfilter_train.inference.checkpoint import find_checkpoint, read_checkpoint, write_checkpoint
-from hpfilter_train.inference.model import TrainedModel
-from hpfilter_train.inference.runs import write_mapping
-from hpfilter_train.inference.uncertainty import coverage
+from hpfilter_train.methods import baselines
+from hpfilter_train.methods.uncertainty import coverage
+from hpfilter_train.models.checkpoint import find_checkpoint, read_checkpoint, write_checkpoint
+from hpfilter_train.models.trained import TrainedModel
 from hpfilter_train.training.diagnosis import GuardError
 from hpfilter_train.training.metrics import HiddenErrors
 from hpfilter_train.training.pictures import plot_tests
+from hpfilter_train.training.records import write_mapping
 from hpfilter_train.training.task import Task
 
 

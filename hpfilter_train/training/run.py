@@ -16,11 +16,11 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException, SI
 
 from hpfilter_train.building import build, require_count
 from hpfilter_train.errors import InputError
-from hpfilter_train.inference.checkpoint import read_checkpoint
-from hpfilter_train.inference.runs import RunRecord, write_mapping
+from hpfilter_train.models.checkpoint import read_checkpoint
 from hpfilter_train.training.datamodule import TaskData
 from hpfilter_train.training.diagnosis import GuardError
 from hpfilter_train.training.module import ReconstructionModule
+from hpfilter_train.training.records import RunRecord, write_mapping
 from hpfilter_train.training.report import Report, finish_run
 from hpfilter_train.training.storage import History, SafeCheckpointIO, checkpoint_callbacks
 from hpfilter_train.training.task import Task

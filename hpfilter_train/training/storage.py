@@ -9,7 +9,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from hpfilter_train.atomic import atomic_write
-from hpfilter_train.inference.checkpoint import read_plain, write_checkpoint
+from hpfilter_train.models.checkpoint import read_plain, write_checkpoint
 
 
 class SafeCheckpointIO(TorchCheckpointIO):

@@ -10,7 +10,7 @@ from urllib.parse import urlparse
 from lightning.pytorch.loggers import Logger, WandbLogger
 
 from hpfilter_train.building import build
-from hpfilter_train.inference.runs import RunRecord
+from hpfilter_train.training.records import RunRecord
 
 _WANDB = "lightning.pytorch.loggers.WandbLogger"
 TIMEOUT = 30

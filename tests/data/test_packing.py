@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hpfilter_train.data.cubes.packing import Packing
+from hpfilter_train.io.cubes.packing import Packing
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "uint16", "int32", "int64"])

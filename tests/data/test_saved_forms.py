@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpfilter_train.data.formats import read_series
-from hpfilter_train.data.options import ReadOptions
 from hpfilter_train.errors import InputError
+from hpfilter_train.io.formats import read_series
+from hpfilter_train.io.options import ReadOptions
 
 SPELLINGS = [
     *(

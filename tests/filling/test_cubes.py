@@ -6,10 +6,10 @@ import xarray as xr
 from distributed import LocalCluster
 
 from hpfilter_train import load_model, whittaker_smooth
-from hpfilter_train.data.cubes import blocks
-from hpfilter_train.data.cubes.cube import BlockReader
-from hpfilter_train.data.formats import read_series
-from hpfilter_train.data.options import ReadOptions
+from hpfilter_train.io.cubes import blocks
+from hpfilter_train.io.cubes.cube import BlockReader
+from hpfilter_train.io.formats import read_series
+from hpfilter_train.io.options import ReadOptions
 from tests.helpers import cube, fill, refused, train
 
 CLEAR = ("--quality", "SCL", "--clear", "4,5")

@@ -5,7 +5,7 @@ import importlib.util
 
 import pytest
 
-from hpfilter_train.data.formats import delimited
+from hpfilter_train.io.formats import delimited
 from tests.helpers import hpfilter, refused
 
 

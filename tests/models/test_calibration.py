@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from hpfilter_train.data import CellSplit, DateSplit, make_synthetic
-from hpfilter_train.inference import baselines
-from hpfilter_train.inference.batching import map_series
-from hpfilter_train.inference.mixture import choose_shares
-from hpfilter_train.inference.uncertainty import ErrorModel, coverage
-from hpfilter_train.models import plain
+from hpfilter_train.data.batching import map_series
+from hpfilter_train.methods import baselines, plain
+from hpfilter_train.methods.uncertainty import ErrorModel, coverage
+from hpfilter_train.models.mixture import choose_shares
 
 
 def test_error_bars_cover_95_percent_of_other_cells_and_widen_in_a_gap():

@@ -9,7 +9,8 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from hpfilter_train.data import make_synthetic
 from hpfilter_train.data.batch import to_batch
 from hpfilter_train.data.profile import YEAR, Profile
-from hpfilter_train.models import SeasonalHead, plain
+from hpfilter_train.methods import plain
+from hpfilter_train.models import SeasonalHead
 from hpfilter_train.models.reconstructor import Reconstructor, example_batch
 from hpfilter_train.training import HiddenLoss
 from tests.helpers import ROOT

@@ -10,8 +10,8 @@ import torch
 
 from hpfilter_train import load_model
 from hpfilter_train.cli.train import main
-from hpfilter_train.data import published
 from hpfilter_train.errors import InputError
+from hpfilter_train.io import published
 from tests.helpers import ROOT, SYNTHETIC, cube, read_json, station, train
 
 GROUPS = {

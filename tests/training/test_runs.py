@@ -11,9 +11,9 @@ import pytest
 import torch
 
 from hpfilter_train import data
-from hpfilter_train.inference.runs import RunRecord
 from hpfilter_train.training import tracking
 from hpfilter_train.training.metrics import HiddenErrors
+from hpfilter_train.training.records import RunRecord
 from tests.helpers import SYNTHETIC, read_json, train
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from hpfilter_train.atomic import atomic_write
 from hpfilter_train.cli.arguments import add_overwrite
 from hpfilter_train.errors import InputError
-from hpfilter_train.targets import require_writable
+from hpfilter_train.io.overwriting import require_writable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from hpfilter_train.data.formats import delimited
-    from hpfilter_train.data.tables.sheet import Sheet
-    from hpfilter_train.inference.comparison import find_runs, plot_curves, tabulate
+    from hpfilter_train.io.formats import delimited
+    from hpfilter_train.io.tables.sheet import Sheet
+    from hpfilter_train.training.comparison import find_runs, plot_curves, tabulate
 
     if args.plot and args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"Cannot draw to {args.plot}. Give --plot a name that ends in .png, .svg or .pdf.")

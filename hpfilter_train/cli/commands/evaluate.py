@@ -5,7 +5,7 @@ import sys
 
 from hpfilter_train.building import require_count
 from hpfilter_train.cli.arguments import add_model_flags, add_options, options_from
-from hpfilter_train.data.options import ReadOptions
+from hpfilter_train.io.options import ReadOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,10 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     require_count("--max-series", args.max_series)
-    from hpfilter_train.data.formats import describe_guesses, reading
-    from hpfilter_train.inference.evaluation import evaluate
-    from hpfilter_train.inference.filling.sources import open_source
-    from hpfilter_train.inference.model import load_model
+    from hpfilter_train.filling.evaluation import evaluate
+    from hpfilter_train.filling.sources import open_source
+    from hpfilter_train.io.formats import describe_guesses, reading
+    from hpfilter_train.models.trained import load_model
 
     model = load_model(args.run, device=args.device, trust=args.trust)
     notes: list[str] = []

@@ -7,7 +7,7 @@ import torch
 
 from hpfilter_train.cli.arguments import add_model_flags, add_overwrite
 from hpfilter_train.errors import InputError
-from hpfilter_train.targets import require_writable
+from hpfilter_train.io.overwriting import require_writable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from hpfilter_train.inference.export import CALLS, export_model
-    from hpfilter_train.inference.model import load_model
+    from hpfilter_train.models.export import CALLS, export_model
+    from hpfilter_train.models.trained import load_model
 
     if args.output.suffix != ".pt2":
         raise InputError(

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from hpfilter_train.cli.arguments import add_model_flags, add_options, add_overwrite, options_from
-from hpfilter_train.data.options import ReadOptions
-from hpfilter_train.inference.filling.options import FillOptions
+from hpfilter_train.filling.options import FillOptions
+from hpfilter_train.io.options import ReadOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,9 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     reading, filling = options_from(args, ReadOptions), options_from(args, FillOptions)
-    from hpfilter_train.inference.filling.files import fill_file
-    from hpfilter_train.inference.filling.filler import Filler
-    from hpfilter_train.inference.model import load_model, usable_device
+    from hpfilter_train.filling.files import fill_file
+    from hpfilter_train.filling.filler import Filler
+    from hpfilter_train.models.trained import load_model, usable_device
 
     model = None if args.model is None else load_model(args.model, device=args.device, trust=args.trust)
     filler = Filler(filling, model, usable_device(args.device))

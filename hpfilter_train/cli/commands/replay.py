@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from hpfilter_train.inference.model import usable_device
+    from hpfilter_train.models.trained import usable_device
     from hpfilter_train.training.replay import replay
 
     print(replay(args.file, usable_device(args.device), args.trust))

@@ -1,0 +1,1 @@
+"""The one pipeline that fills a source with a method, and its ways in: files, Python objects and `evaluate`."""

@@ -1,0 +1,54 @@
+"""Pictures of series and their fits."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from hpfilter_train.atomic import atomic_write
+from hpfilter_train.data.series import Series
+from hpfilter_train.methods.uncertainty import Z95
+
+SHOWN_STEPS = 200
+
+
+def busiest_stretch(cells: np.ndarray) -> slice:
+    """The `SHOWN_STEPS` steps with the most changes in `cells [T]`, since more cannot be told apart."""
+    changes = np.r_[0, np.diff(cells.astype(int)) != 0].cumsum()
+    start = int((changes[SHOWN_STEPS:] - changes[:-SHOWN_STEPS]).argmax()) if len(cells) > SHOWN_STEPS else 0
+    return slice(start, min(start + SHOWN_STEPS, len(cells)))
+
+
+def time_axis(series: Series, row: int) -> np.ndarray:
+    times = series.times * series.step.size if series.dates is None else series.dates
+    return times if times.ndim == 1 else times[row]
+
+
+def draw_fit(
+    axes: Any,
+    name: str,
+    times: np.ndarray,
+    values: np.ndarray,
+    fit: np.ndarray,
+    std: np.ndarray | None = None,
+    hidden: np.ndarray | None = None,
+) -> None:
+    if std is not None:
+        axes.fill_between(times, fit - Z95 * std, fit + Z95 * std, color="C0", alpha=0.15, lw=0, label="95% band")
+    axes.plot(times, fit, color="C0", lw=1.3, label="reconstruction")
+    axes.plot(times, values, ".", color="0.15", ms=5, label="observed")
+    if hidden is not None:
+        axes.plot(times, hidden, "o", color="C3", mfc="none", ms=5, label="hidden")
+    # A name with dollar signs is not a formula.
+    axes.set_ylabel(name, parse_math=False)
+    if times.dtype.kind == "M":
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
+
+
+def save(figure: Figure, path: Path) -> None:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    with atomic_write(path) as staged:
+        figure.savefig(staged, dpi=110)

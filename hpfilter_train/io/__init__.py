@@ -1,0 +1,1 @@
+"""Files and Python objects as series: formats, tables and cubes, behind `Source`."""
