@@ -17,7 +17,7 @@ _HALF = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 def replay(path: Path, device: torch.device, trust: Sequence[str]) -> str:
     """What the forward and backward pass make of the saved batch, with the saved weights and random state."""
-    saved = read_checkpoint(path)
+    saved = read_checkpoint(path, finite=False)
     if "batch" not in saved:
         raise InputError(f"{path} holds no batch. Give the file in the run's guard folder that the loss guard named.")
     # No step is taken, so the run's own optimiser need not be trusted.

@@ -6,6 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -48,6 +49,34 @@ def test_truncated_newer_and_foreign_files_are_told_apart(tmp_path):
     for name, message in (("cut", "truncated"), ("newer", "Upgrade"), ("foreign", "not written by")):
         with pytest.raises(InputError, match=message):
             load_model(tmp_path / name)
+
+
+def test_damage_anywhere_in_a_checkpoint_is_refused(tmp_path):
+    whole = (STORED / "conv_auto.ckpt").read_bytes()
+    rng = np.random.default_rng(0)
+    for start in range(0, len(whole) - 4096, 1000):
+        for patch in (bytes(4096), rng.bytes(4096)):
+            (tmp_path / "damaged.ckpt").write_bytes(whole[:start] + patch + whole[start + 4096 :])
+            with pytest.raises(InputError, match="damaged"):
+                load_model(tmp_path / "damaged.ckpt")
+
+
+def test_one_changed_bit_of_a_weight_is_refused(tmp_path):
+    whole = bytearray((STORED / "conv_auto.ckpt").read_bytes())
+    weight = torch.load(STORED / "conv_auto.ckpt", weights_only=True)["state_dict"]["network.encoder.embed.weight"]
+    whole[whole.index(weight.numpy().tobytes())] ^= 1
+    (tmp_path / "damaged.ckpt").write_bytes(whole)
+    with pytest.raises(InputError, match="damaged"):
+        load_model(tmp_path / "damaged.ckpt")
+
+
+@pytest.mark.parametrize("value", [torch.nan, torch.inf, -torch.inf])
+def test_weights_that_are_not_finite_are_refused(tmp_path, value):
+    checkpoint = torch.load(STORED / "conv_auto.ckpt", weights_only=True)
+    checkpoint["state_dict"]["network.encoder.embed.weight"][0, 0] = value
+    torch.save(checkpoint, tmp_path / "diverged.ckpt")
+    with pytest.raises(InputError, match=r"not finite \(network.encoder.embed.weight"):
+        load_model(tmp_path / "diverged.ckpt")
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EACCES])
