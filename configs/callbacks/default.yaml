@@ -7,7 +7,7 @@ normalization:
   sentinels: true
 loss:
   _target_: hpfilter_train.training.LossGuard
-  min_loss: 0.0
+  min_loss: null  # a log density, as in the variational head, may have either sign
   max_loss: 1000.0
   spike: 100.0
   action: stop  # or skip, or warn

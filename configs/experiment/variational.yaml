@@ -10,6 +10,3 @@ data:
   batch_size: 16
   steps_per_epoch: 50
   validation_cells: 100000
-callbacks:
-  loss:
-    min_loss: null  # a log density may have either sign
