@@ -3,11 +3,10 @@
 import math
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -18,11 +17,17 @@ from omegaconf.errors import OmegaConfBaseException
 
 from hpfilter_train.cli import configuration
 from hpfilter_train.cli.signals import terminating
-from hpfilter_train.errors import InputError
+from hpfilter_train.errors import Caller, InputError, called_by
 from hpfilter_train.training.records import RunRecord
 
 
 def _job(composed: DictConfig) -> float | None:
+    # A launcher runs this in another process.
+    with called_by(Caller.CONFIG):
+        return _run_job(composed)
+
+
+def _run_job(composed: DictConfig) -> float | None:
     """Returns the validation MAE, which is what a sweep minimises."""
     context = HydraConfig.get()
     folder, sweeping = Path(context.runtime.output_dir), context.mode == RunMode.MULTIRUN
@@ -72,12 +77,26 @@ def _launched_as_ranks() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ or int(os.environ.get("SLURM_NTASKS", 1)) > 1
 
 
+@contextmanager
+def _as_process(command: list[str]) -> Iterator[None]:
+    """Hydra reads `sys.argv`, and raises only if a variable says so. The variables that a run sets end with it."""
+    arguments, variables = sys.argv, dict(os.environ)
+    sys.argv = command
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    try:
+        yield
+    finally:
+        sys.argv = arguments
+        for name in os.environ.keys() - variables.keys():
+            del os.environ[name]
+        os.environ.update(variables)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:
         command = [sys.argv[0], *configuration.completed(arguments)]
-        # Hydra reads sys.argv, and raises only with this variable set. A run's own variables end with it.
-        with mock.patch.object(sys, "argv", command), mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"), terminating():
+        with _as_process(command), terminating(), called_by(Caller.CONFIG):
             hydra.main(str(configuration.FOLDER), "train", version_base="1.3")(_job)()
     except (InputError, HydraException, OmegaConfBaseException) as error:
         print(f"Error: {configuration.explain(error)}", file=sys.stderr)

@@ -8,7 +8,7 @@ from typing import Any
 from hpfilter_train.building import build, require_choice, require_count
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.data.sampling import WindowSampler
-from hpfilter_train.data.splits import Holdout
+from hpfilter_train.data.splits import Holdout, Split
 
 # The keys under `data` that say how to train. The others go to its `_target_`.
 _TRAINING_KEYS = ("normalize", "split", "window", "batch_size", "steps_per_epoch", "validation_cells")
@@ -20,6 +20,7 @@ class Task:
     sampler: WindowSampler
     validation: Holdout
     test: Holdout
+    split: Split  # in the data's own units
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Task:
@@ -33,4 +34,6 @@ class Task:
         split = divide(build("data", {key: value for key, value in data.items() if key not in _TRAINING_KEYS}))
         profile = Profile.fit(split.train, data["window"], data["normalize"] == "standard")
         sampler = WindowSampler(profile.prepare(split.train), masking, data["window"], data["batch_size"])
-        return cls(profile, sampler, profile.prepare_holdout(split.validation), profile.prepare_holdout(split.test))
+        return cls(
+            profile, sampler, profile.prepare_holdout(split.validation), profile.prepare_holdout(split.test), split
+        )
