@@ -1,5 +1,6 @@
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -40,6 +41,26 @@ def test_imports_run_one_way(layer):
     ours = {name.split(".")[1] for name in modules if name.startswith("hpfilter_train.")}
     assert ours & {*LAYERS, "cli"} <= {layer, *LAYERS[layer]}
     assert layer == "training" or not {name.split(".")[0] for name in modules} & {"lightning", "wandb", "hydra"}
+
+
+def test_the_product_imports_no_test_tools():
+    sources = [path.read_text() for path in (ROOT / "hpfilter_train").rglob("*.py")]
+    assert len(sources) > 100
+    assert not [source[:80] for source in sources if re.search(r"(import|from) (unittest|mock|pytest)", source)]
+
+
+def test_help_does_not_import_torch():
+    script = (
+        "import sys; from hpfilter_train.cli.main import main\n"
+        "try: main(['fill', '--help'])\n"
+        "except SystemExit: print('torch' in sys.modules)"
+    )
+    assert python(script).splitlines()[-1] == "False"
+
+
+@pytest.mark.parametrize("modules", ["hpfilter_train, torch", "torch, hpfilter_train"])
+def test_importing_the_package_registers_the_ops_that_an_export_needs(modules):
+    assert python(f"import {modules}; print(torch.ops.hpfilter.solve)").strip() == "hpfilter.solve"
 
 
 def test_the_solver_needs_only_torch_and_numpy():

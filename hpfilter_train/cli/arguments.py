@@ -1,22 +1,33 @@
 """Flags that several commands share."""
 
 import argparse
+from collections.abc import Collection
 from dataclasses import fields
-from typing import Any
+from typing import TypeVar
+
+from hpfilter_train.filling.options import FillOptions
+from hpfilter_train.io.options import ReadOptions
+
+Options = TypeVar("Options", FillOptions, ReadOptions)
 
 
-def add_options(parser: argparse.ArgumentParser, kind: Any, title: str) -> None:
-    """A flag for each field of the dataclass `kind`."""
+def add_options(parser: argparse.ArgumentParser, kind: type[Options], title: str, only: Collection[str] = ()) -> None:
+    """A flag for each of the options, or for `only` some."""
     group = parser.add_argument_group(title)
     for entry in fields(kind):
-        how: Any = (
-            {"action": "store_true"} if entry.metadata.get("type") is bool else {"type": entry.metadata.get("type")}
-        )
-        group.add_argument(f"--{entry.name.replace('_', '-')}", help=entry.metadata["help"].replace("%", "%%"), **how)
+        if only and entry.name not in only:
+            continue
+        flag = "--" + entry.name.replace("_", "-")
+        text = entry.metadata["help"].replace("%", "%%")
+        if entry.metadata["type"] is bool:
+            group.add_argument(flag, help=text, action="store_true")
+        else:
+            group.add_argument(flag, help=text, type=entry.metadata["type"])
 
 
-def options_from(args: argparse.Namespace, kind: Any) -> Any:
-    return kind(**{entry.name: getattr(args, entry.name) for entry in fields(kind)})
+def options_from(args: argparse.Namespace, kind: type[Options]) -> Options:
+    given = vars(args)
+    return kind(**{entry.name: given[entry.name] for entry in fields(kind) if entry.name in given})
 
 
 def add_model_flags(parser: argparse.ArgumentParser, device: bool = True) -> None:

@@ -13,7 +13,7 @@ from hpfilter_train.cli.signals import terminating
 from hpfilter_train.errors import Caller, InputError, called_by
 
 
-def build_parser() -> argparse.ArgumentParser:
+def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="hpfilter", description="Fill gaps in time series.")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for found in pkgutil.iter_modules(commands.__path__):
@@ -21,7 +21,10 @@ def build_parser() -> argparse.ArgumentParser:
         subparser = subparsers.add_parser(found.name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(subparser)
         subparser.set_defaults(handler=module.run)
-    return parser
+    if arguments and arguments[0] in subparsers.choices:
+        # Only this way may flags stand between an optional argument and the next, as in `evaluate RUN --rate 0.2 FILE`.
+        return subparsers.choices[arguments[0]].parse_intermixed_args(arguments[1:])
+    return parser.parse_args(arguments)
 
 
 def _with_negative_values(arguments: Sequence[str]) -> list[str]:
@@ -36,7 +39,7 @@ def _with_negative_values(arguments: Sequence[str]) -> list[str]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(_with_negative_values(sys.argv[1:] if argv is None else argv))
+    args = _parse(_with_negative_values(sys.argv[1:] if argv is None else argv))
     try:
         with warnings.catch_warnings(), terminating(), called_by(Caller.COMMAND):
             warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)

@@ -40,7 +40,12 @@ class Step:
 
 @dataclass(frozen=True)
 class Series:
-    """N series of up to T times and C channels. A shorter series is padded at its end."""
+    """N series of up to T times and C channels. A shorter series is padded at its end.
+
+    >>> values = np.array([1.0, np.nan, 3.0]).reshape(1, 3, 1)
+    >>> Series(values, times=np.arange(3.0), step=Step(1, "units"), channels=("a",)).observed.ravel().tolist()
+    [True, False, True]
+    """
 
     values: np.ndarray  # [N, T, C] floats in the data's units; NaN where not observed, and in the padding
     times: np.ndarray  # [T] or [N, T] float64, counted in `step`; strictly increasing, through the padding too
@@ -51,6 +56,8 @@ class Series:
     ids: np.ndarray | None = None  # [N] labels for messages and plots
     covariates: np.ndarray | None = None  # [N, T, K] inputs that are not reconstructed; NaN where missing
     covariate_names: tuple[str, ...] = ()
+    positions: np.ndarray | None = None  # [N, 2] the row and column of each, if the series are pixels
+    part: int = 0  # numbers the parts of a large source, so that each gets its own random draws
 
     def __len__(self) -> int:
         return len(self.values)
@@ -80,6 +87,7 @@ class Series:
             lengths=pick(self.lengths),
             ids=pick(self.ids),
             covariates=pick(self.covariates),
+            positions=pick(self.positions),
         )
 
     def cut(self, rows: np.ndarray, steps: np.ndarray) -> Series:
@@ -94,6 +102,21 @@ class Series:
             lengths=None if self.lengths is None else (steps < self.lengths[rows, None]).sum(1),
             ids=rows if self.ids is None else self.ids[rows],
             covariates=None if self.covariates is None else self.covariates[cells],
+            positions=None,
+        )
+
+    def alone(self, row: int) -> Series:
+        """One series, without its padding."""
+        steps = slice(self.length_of_each()[row])
+        own = (steps,) if self.times.ndim == 1 else (row, steps)
+        one = self.take(slice(row, row + 1))
+        return replace(
+            one,
+            values=one.values[:, steps],
+            times=self.times[own],
+            dates=None if self.dates is None else self.dates[own],
+            lengths=None,
+            covariates=None if one.covariates is None else one.covariates[:, steps],
         )
 
     def counted_in(self, step: Step) -> Series:

@@ -1,60 +1,103 @@
-"""How a model does on other data: hides some of their observations, and scores it beside the baselines."""
+"""How a way to fill does on a file: hides some of its observations, and scores it beside the baselines."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from hpfilter_train.building import require_fraction
+from hpfilter_train.data.estimate import Estimate
+from hpfilter_train.data.gaps import gap_ends
+from hpfilter_train.data.normalization import Normalization
 from hpfilter_train.data.series import Series
-from hpfilter_train.data.splits import CellSplit, DateSplit
-from hpfilter_train.filling.filler import warn_if_unfamiliar
-from hpfilter_train.filling.grid import gap_ends
-from hpfilter_train.methods import baselines
-from hpfilter_train.methods.uncertainty import coverage
+from hpfilter_train.data.splits import CellSplit, DateSplit, Holdout, Split
+from hpfilter_train.errors import spelled
+from hpfilter_train.methods.linear import Linear
+from hpfilter_train.methods.method import Method
+from hpfilter_train.methods.scoring import absolute_errors, predict_hidden, tune_whittaker
+from hpfilter_train.models.trained import TrainedModel
 
+LEVEL = 0.95
+DATE_RATE, CELL_RATE = 0.2, 0.1
 # In the data's own steps, from the observation before a gap to the one after it.
-_GAPS = (0, 2.5, 4.5, 8.5, 16.5, 32.5, np.inf)
-_GAP_NAMES = ("up to 2", "3 to 4", "5 to 8", "9 to 16", "17 to 32", "over 32")
+GAP_LIMITS = (0, 2.5, 4.5, 8.5, 16.5, 32.5, np.inf)
+GAP_NAMES = ("up to 2", "3 to 4", "5 to 8", "9 to 16", "17 to 32", "over 32")
 
 
-def evaluate(model: Any, series: Series, rate: float | None = None) -> tuple[pd.DataFrame, str]:
-    """The table of errors, and a verdict. Cells are hidden as in training: by whole dates, or alone and in runs."""
-    warn_if_unfamiliar(model.profile, series)
-    by_date = model.config["data"]["split"]["_target_"].endswith("DateSplit")
-    rate = (0.2 if by_date else 0.1) if rate is None else rate
-    require_fraction("--rate", rate)
-    # With the run's own seed and offset, its training file is scored on cells that it never saw.
+@dataclass(frozen=True)
+class Evaluation:
+    table: pd.DataFrame
+    verdict: str
+
+    def __str__(self) -> str:
+        return f"{self.table.to_string(float_format='{:.4f}'.format)}\n\n{self.verdict}"
+
+
+def evaluate_model(model: TrainedModel, series: Series, rate: float | None = None) -> Evaluation:
+    """Cells are hidden as in training: by whole dates, or alone and in runs."""
     own = model.config["data"]["split"]
-    split = (
-        DateSplit(max(3, round(1 / rate)), own.get("offset", 0))
-        if by_date
-        else CellSplit(rate, seed=own.get("seed", 0))
-    )
-    parts, unit = split(series), model.profile.normalization.unit
-    validation, test = map(model.profile.prepare_holdout, (parts.validation, parts.test))
-    alpha, hidden = baselines.tune_whittaker(validation, unit), test.hidden
-    fits = {"model": model.reconstruct(test.series), "whittaker": baselines.whittaker(test.series, alpha)}
-    fits["linear"] = baselines.linear(test.series)
-    errors = pd.DataFrame({name: (np.abs(fit - test.target) / unit)[hidden] for name, fit in fits.items()}, dtype=float)
-    before, after = gap_ends(test.series.observed, series.times)
-    groups = {
-        "all": np.full(len(errors), ""),
-        "channel": pd.Categorical.from_codes(np.nonzero(hidden)[2], series.channels),
-        "gap in steps": pd.cut((after - before)[hidden], _GAPS, labels=_GAP_NAMES, include_lowest=True),
-    }
-    grouped = {name: errors.groupby(labels, observed=True) for name, labels in groups.items()}
-    table = pd.concat({name: one.mean().assign(cells=one.size()) for name, one in grouped.items()})
-    table.insert(3, "model ÷ linear", table["model"] / table["linear"])
-    overall = errors.mean()
-    best = overall[["whittaker", "linear"]].idxmin()
-    verdict = (
-        f"The model is {'better' if overall['model'] < overall[best] else 'no better'} than the best baseline, {best}."
-    )
-    if "errors" in model.calibration:
-        verdict += f" Its 95% band covers {coverage(test, fits['model'], model.error_model().std(test.series)):.1%}."
+    by_date = own["_target_"].endswith("DateSplit")
+    # With the run's own seed and offset, its training file is scored on cells that it never saw.
+    if by_date:
+        split = DateSplit(max(3, round(1 / _checked(rate, DATE_RATE))), own.get("offset", 0))(series)
+    else:
+        split = CellSplit(_checked(rate, CELL_RATE), seed=own.get("seed", 0))(series)
+    method = model.method(level=None if model.calibration.errors is None else LEVEL)
     hiding = "whole dates" if by_date else "single cells and runs"
-    return table, (
-        f"MAE in the model's training standard deviations, with {hiding} hidden. One step is {series.step}. The "
-        f"smoother's alpha, {alpha:.3g}, is tuned on other cells of this file.\n{verdict}"
+    preface = f"MAE in the model's training standard deviations, with {hiding} hidden."
+    return _evaluate("model", method, split, model.profile.normalization, preface)
+
+
+def evaluate_method(method: Method, series: Series, rate: float | None = None) -> Evaluation:
+    """For a method that needs no training, and gives a 95% band."""
+    split = CellSplit(_checked(rate, CELL_RATE))(series)
+    preface = "MAE in each channel's standard deviations, with single cells and runs hidden."
+    return _evaluate("fill", method, split, Normalization.fit(split.train.values), preface)
+
+
+def _checked(rate: float | None, default: float) -> float:
+    if rate is None:
+        return default
+    require_fraction(spelled("rate"), rate)
+    return rate
+
+
+def _evaluate(name: str, method: Method, split: Split, scaling: Normalization, preface: str) -> Evaluation:
+    test = split.test
+    smoother = tune_whittaker(split.validation, scaling.std, scaling.mean)
+    methods: dict[str, Method] = {name: method, "whittaker": smoother, "linear": Linear()}
+    estimates = {label: predict_hidden(one, test, scaling.mean) for label, one in methods.items()}
+    errors = {label: absolute_errors(estimate.mean, test, scaling.std) for label, estimate in estimates.items()}
+    table = error_table(pd.DataFrame(errors, dtype=float), test)
+    table.insert(len(methods), f"{name} ÷ linear", table[name] / table["linear"])
+
+    best = min(("whittaker", "linear"), key=lambda label: errors[label].mean())
+    comparison = "better" if errors[name].mean() < errors[best].mean() else "no better"
+    verdict = (
+        f"{preface} One step is {test.series.step}. The smoother's alpha, {smoother.alpha:.3g}, is tuned on other "
+        f"cells of this file.\nThe {name} is {comparison} than the best baseline, {best}."
     )
+    return Evaluation(table, verdict + _describe_coverage(estimates[name], test))
+
+
+def error_table(errors: pd.DataFrame, holdout: Holdout) -> pd.DataFrame:
+    """The means of `errors`, which has a row for each hidden cell: overall, by channel and by gap length."""
+    hidden = holdout.hidden
+    before, after = gap_ends(holdout.series.observed, holdout.series.times)
+    groupings = {
+        "all": np.full(len(errors), ""),
+        "channel": pd.Categorical.from_codes(np.nonzero(hidden)[2], holdout.series.channels),
+        "gap in steps": pd.cut((after - before)[hidden], GAP_LIMITS, labels=GAP_NAMES, include_lowest=True),
+    }
+    parts = {}
+    for title, labels in groupings.items():
+        groups = errors.groupby(labels, observed=True)
+        parts[title] = groups.mean().assign(cells=groups.size())
+    return pd.concat(parts)
+
+
+def _describe_coverage(estimate: Estimate, holdout: Holdout) -> str:
+    if estimate.lower is None or estimate.upper is None:
+        return ""
+    inside = (estimate.lower <= holdout.target) & (holdout.target <= estimate.upper)
+    return f" Its 95% band covers {inside[holdout.hidden].mean():.1%}."

@@ -1,15 +1,15 @@
 """Pictures of series and their fits."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from hpfilter_train.atomic import atomic_write
 from hpfilter_train.data.series import Series
-from hpfilter_train.methods.uncertainty import Z95
+from hpfilter_train.methods.scoring import Z95
 
 SHOWN_STEPS = 200
 
@@ -27,7 +27,7 @@ def time_axis(series: Series, row: int) -> np.ndarray:
 
 
 def draw_fit(
-    axes: Any,
+    axes: Axes,
     name: str,
     times: np.ndarray,
     values: np.ndarray,

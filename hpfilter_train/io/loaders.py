@@ -29,7 +29,8 @@ def load_sentinel2(max_series: int | None = None) -> Series:
 def load_file(path: str, max_series: int | None = None, **options: Any) -> Series:
     """Any file that `hpfilter fill` reads, with the same reader options."""
     # The readers need pandas, which a model in use does not.
-    from hpfilter_train.io.formats import ReadOptions, read_series
+    from hpfilter_train.io.files import read_series
+    from hpfilter_train.io.options import ReadOptions
 
     for name in options:
         require_choice("An option under data", name, [field.name for field in fields(ReadOptions)])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hpfilter_train.data.sentinels import find_sentinel
-from hpfilter_train.errors import InputError
+from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io.options import ReadOptions, is_none, is_number, listed
 
 _QUALITY = re.compile(r"(^|[^a-z])(qa\d*|qc|scl|fmask|quality|flag|mask|summaryqa|reliability)($|[^a-z])", re.I)
@@ -67,12 +67,13 @@ def require_plausible(name: Any, values: np.ndarray, options: ReadOptions, place
     if np.isinf(extremes).any():
         index = int(np.isinf(values).argmax())
         raise InputError(
-            f"{name!r} is infinite {place(index)}. Correct it, or treat it as a gap with --missing inf,-inf."
+            f"{name!r} is infinite {place(index)}. Correct it, or treat it as a gap with "
+            f"{spelled('missing', 'inf,-inf')}."
         )
     if not is_none(options.missing) and (found := find_sentinel(values, extremes=extremes)) is not None:
         index = int(np.isclose(values, found, rtol=1e-6).argmax())
         declared = ",".join([*listed(options.missing), f"{found:.17g}" if abs(found) > 1e15 else f"{found:.10g}"])
         raise InputError(
             f"{name!r} holds {found:.10g} {place(index)}, which looks like a stand-in for a missing value. Declare it "
-            f"with --missing={declared}, or add --missing=none if it is real."
+            f"with {spelled('missing', declared)}, or add {spelled('missing', 'none')} if it is real."
         )

@@ -73,6 +73,10 @@ class Timeline:
         starts = np.r_[0, np.flatnonzero(~within) + 1, len(first)]
         return cls(slot, first, starts, stamps[first], at / size, Step(size, unit))  # type: ignore[arg-type]
 
+    def first_and_last(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each series' first and last time, on the clock."""
+        return self.clock[self.starts[:-1]], self.clock[self.starts[1:] - 1]
+
     def combine(self, values: np.ndarray) -> np.ndarray:
         """The mean of the observed `values [rows, ...]` in each slot."""
         if len(self.first_row) == len(self.slot):

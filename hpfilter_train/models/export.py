@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from hpfilter_train.atomic import atomic_write
 from hpfilter_train.data.profile import DAY
 from hpfilter_train.errors import InputError
+from hpfilter_train.methods.bounds import not_below_zero
 from hpfilter_train.models.reconstructor import example_batch
 from hpfilter_train.models.trained import TrainedModel
 
@@ -55,6 +56,7 @@ class Standalone(nn.Module):
             batch["covariates"], batch["covariates_observed"] = self._normalised("covariates", covariates)
         scaling = self.get_buffer("values_scaling")
         fit = (self.network(batch).values * scaling[1] + scaling[0]).to(values.dtype)
+        fit = not_below_zero(fit, values)
         fit = fit.where(batch["observed"].any(1, keepdim=True), torch.nan)
         return fit if self.smooth else values.where(batch["observed"], fit)
 

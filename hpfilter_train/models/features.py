@@ -1,4 +1,8 @@
-"""The encoder's input: what simple fits make of each channel, and where each step lies in the calendar."""
+"""The encoder's input: what simple fits make of each channel, and where each step lies in the calendar.
+
+These are the features of format version 1. Stored weights depend on each of them and on their order, so they are
+frozen: a new input goes after them, and only for models whose config asks for it.
+"""
 
 import math
 
@@ -7,7 +11,9 @@ from torch import Tensor
 
 from hpfilter_train.data.batch import Batch, real_steps
 from hpfilter_train.data.profile import YEAR, Profile
-from hpfilter_train.methods.plain import neighbours, or_all, row_spans
+from hpfilter_train.methods.bounds import or_all
+from hpfilter_train.methods.linear import neighbours
+from hpfilter_train.methods.whittaker import row_spans
 from hpfilter_train.solver import whittaker_smooth
 
 # The Fourier series of ((1 + cos θ) / 2)²⁴, a bell with a deviation of 17 days.

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from hpfilter_train.building import require_choice
 from hpfilter_train.data.batch import Batch, real_steps
-from hpfilter_train.methods.plain import or_all, row_spans
+from hpfilter_train.methods.bounds import or_all
+from hpfilter_train.methods.whittaker import row_spans
 from hpfilter_train.solver import whittaker_smooth
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from hpfilter_train.data.batch import Batch, real_steps
-from hpfilter_train.methods.plain import neighbours
+from hpfilter_train.methods.linear import neighbours
 from hpfilter_train.models.convolution import ConvEncoder
 from hpfilter_train.models.heads import Reconstruction, SmoothingHead
 

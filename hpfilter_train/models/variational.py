@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from hpfilter_train.building import require_choice, require_count
 from hpfilter_train.data.batch import Batch, real_steps
 from hpfilter_train.errors import InputError
-from hpfilter_train.methods.plain import row_spans
+from hpfilter_train.methods.whittaker import row_spans
 from hpfilter_train.models.heads import Exponent, Reconstruction, zero_linear
 from hpfilter_train.models.latent import LatentSeries, renyi_bound
 

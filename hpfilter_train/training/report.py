@@ -6,9 +6,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from hpfilter_train.data.estimate import Estimate
 from hpfilter_train.data.splits import Holdout
-from hpfilter_train.methods import baselines
-from hpfilter_train.methods.uncertainty import coverage
+from hpfilter_train.data.synthetic import SeriesWithTruth
+from hpfilter_train.methods.linear import Linear
+from hpfilter_train.methods.method import Method
+from hpfilter_train.methods.scoring import coverage, predict_hidden
+from hpfilter_train.methods.whittaker import Whittaker
 from hpfilter_train.models.checkpoint import find_checkpoint, read_checkpoint, write_checkpoint
 from hpfilter_train.models.trained import TrainedModel
 from hpfilter_train.training.diagnosis import GuardError
@@ -34,30 +38,38 @@ def finish_run(folder: Path, task: Task, device: torch.device) -> Report:
     if not np.isfinite(model.reconstruct(task.validation.thinned(100_000).series)).all():
         raise GuardError("Even the best checkpoint gives values that are not finite. Lower optimizer.lr.")
     model.calibrate(task.validation)
-    write_checkpoint(checkpoint | {"calibration": model.calibration}, path)
+    write_checkpoint(checkpoint | {"calibration": model.calibration.to_plain()}, path)
 
-    test, alpha = task.test, model.calibration["whittaker_alpha"]
-    fit, std = model.reconstruct(test.series), model.error_model().std(test.series)
-    metrics = _score("test", task, test, fit) | {"test/coverage": coverage(test, fit, std)}
-    metrics |= _score("val", task, task.validation, model.reconstruct(task.validation.series))
-    fits = {"test": fit, "baseline/linear": baselines.linear(test.series)}
-    fits["baseline/whittaker"] = baselines.whittaker(test.series, alpha)
-    for name in ("baseline/linear", "baseline/whittaker"):
-        metrics |= _score(name, task, test, fits[name])
-    truth = getattr(test.series, "truth", None)
-    if truth is not None and truth.shape == fit.shape:
-        clean = Holdout(test.series, np.where(test.hidden, task.profile.normalization.apply(truth), np.nan))
-        metrics |= {f"{name}/truth_mae": _score(name, task, clean, one)[f"{name}/mae"] for name, one in fits.items()}
+    test, scaling = task.split.test, task.profile.normalization
+    alpha = model.calibration.whittaker_alpha
+    assert alpha is not None
+    methods: dict[str, Method] = {
+        "test": model.method(std=True),
+        "baseline/linear": Linear(),
+        "baseline/whittaker": Whittaker(alpha),
+    }
+    estimates = {name: predict_hidden(method, test, scaling.mean) for name, method in methods.items()}
+    metrics = _score("val", task, task.split.validation, predict_hidden(model.method(), task.split.validation))
+    for name, estimate in estimates.items():
+        metrics |= _score(name, task, test, estimate)
+        if isinstance(test.series, SeriesWithTruth) and test.series.truth.shape == test.target.shape:
+            clean = Holdout(test.series, np.where(test.hidden, test.series.truth, np.nan))
+            metrics[f"{name}/truth_mae"] = _score(name, task, clean, estimate)[f"{name}/mae"]
+    fit, std = estimates["test"].mean, estimates["test"].std
+    assert std is not None
+    metrics["test/coverage"] = coverage(test, fit, std)
     metrics["baseline/whittaker/alpha"] = alpha
     metrics["model/parameters"] = sum(parameter.numel() for parameter in model.network.parameters())
-    metrics |= {f"model/share/{name}": share for name, share in model.calibration.get("shares", {}).items()}
+    metrics |= {f"model/share/{name}": share for name, share in model.calibration.shares.items()}
     write_mapping(metrics, folder / "metrics.json")
-    return Report(metrics, plot_tests(folder / "plots", model, test, fit, std), path, _summary(metrics))
+    plots = plot_tests(folder / "plots", model, task.test, scaling.apply(fit), std / scaling.scale)
+    return Report(metrics, plots, path, _summary(metrics))
 
 
-def _score(prefix: str, task: Task, holdout: Holdout, fit: np.ndarray) -> dict[str, float]:
-    errors = HiddenErrors(task.profile.channels, task.profile.normalization.unit, across_ranks=False)
-    errors.update(*map(torch.from_numpy, (fit, holdout.target, holdout.hidden)))
+def _score(prefix: str, task: Task, holdout: Holdout, estimate: Estimate) -> dict[str, float]:
+    scaling = task.profile.normalization
+    errors = HiddenErrors(task.profile.channels, scaling.unit, across_ranks=False)
+    errors.update(*map(torch.from_numpy, (scaling.apply(estimate.mean), scaling.apply(holdout.target), holdout.hidden)))
     return {f"{prefix}/{name}": float(value) for name, value in errors.compute().items()}
 
 

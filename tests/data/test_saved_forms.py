@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from hpfilter_train.errors import InputError
-from hpfilter_train.io.formats import read_series
+from hpfilter_train.io.files import read_series
 from hpfilter_train.io.options import ReadOptions
 
 SPELLINGS = [

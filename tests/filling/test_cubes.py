@@ -8,8 +8,9 @@ from distributed import LocalCluster
 from hpfilter_train import load_model, whittaker_smooth
 from hpfilter_train.io.cubes import blocks
 from hpfilter_train.io.cubes.cube import BlockReader
-from hpfilter_train.io.formats import read_series
+from hpfilter_train.io.files import read_series
 from hpfilter_train.io.options import ReadOptions
+from hpfilter_train.methods.whittaker import Whittaker
 from tests.helpers import cube, fill, refused, train
 
 CLEAR = ("--quality", "SCL", "--clear", "4,5")
@@ -143,10 +144,10 @@ def test_netcdf_to_geotiff_keeps_the_place(tmp_path):
 @pytest.mark.parametrize("target", ["nc", "zarr", "tif"])
 @pytest.mark.parametrize("flags", [(), ("--flag",)])
 def test_each_block_is_fitted_once(tmp_path, small_blocks, monkeypatch, target, flags):
-    reads, read = [], BlockReader.read
-    monkeypatch.setattr(BlockReader, "read", lambda self, cells: reads.append(cells[0].size) or read(self, cells))
-    fill(save(cube(), tmp_path / "in.nc"), "--channels", "red", *flags, output=f"out.{target}")
-    assert sum(reads) == cube()["red"].size
+    sizes, predict = [], Whittaker.predict
+    monkeypatch.setattr(Whittaker, "predict", lambda self, part: sizes.append(part.values.size) or predict(self, part))
+    fill(save(cube(), tmp_path / "in.nc"), "--channels", "red", "--order", 2, *flags, output=f"out.{target}")
+    assert sum(sizes) == cube()["red"].size
 
 
 def test_a_sample_reads_only_some_blocks(tmp_path, small_blocks, monkeypatch):

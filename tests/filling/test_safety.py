@@ -2,10 +2,11 @@
 
 import errno
 import importlib.util
+from dataclasses import replace
 
 import pytest
 
-from hpfilter_train.io.formats import delimited
+from hpfilter_train.io import formats
 from tests.helpers import hpfilter, refused
 
 
@@ -38,7 +39,7 @@ def test_a_full_disk_leaves_the_old_output_and_no_scraps(source, capsys, monkeyp
         path.write_text("date,")
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(delimited, "write", write_half)
+    monkeypatch.setattr(formats, "FORMATS", [replace(formats.FORMATS[0], write=write_half)])
     (output := source.with_name("out.csv")).write_text("precious")
     assert "No space left" in refused(capsys, "fill", source, output, "--overwrite")
     assert output.read_text() == "precious"
@@ -79,4 +80,4 @@ def test_a_mistake_names_its_remedy_and_writes_nothing(source, capsys, words, me
 def test_a_missing_library_names_the_extra(source, capsys, monkeypatch):
     source.with_name("in.nc").touch()
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    assert "hpfilter-train[geo]" in refused(capsys, "fill", "in.nc", "out.nc")
+    assert ".[geo]" in refused(capsys, "fill", "in.nc", "out.nc")

@@ -66,14 +66,14 @@ def test_alpha_1600_on_quarterly_gdp_is_the_hp_trend(tmp_path):
         np.testing.assert_allclose(result["realgdp"], sm.tsa.filters.hpfilter(macro["realgdp"], 1600)[1], rtol=1e-10)
 
 
-def test_the_default_stays_plausible_in_long_gaps_and_beyond_the_ends(tmp_path):
+def test_the_smoother_stays_plausible_in_long_gaps_and_beyond_the_ends(tmp_path):
     hump = [0.2, 0.4, 0.6, 0.8, *[np.nan] * 12, 0.8, 0.6, 0.4, 0.2]
     assert filled_values(tmp_path, hump, "--alpha", 0.01)["a"].max() > 1.3
-    assert filled_values(tmp_path, hump)["a"].max() <= 1
-    assert filled_values(tmp_path, [np.nan] * 50 + hump[:4] + [np.nan] * 50)["a"].between(0, 1).all()
-    assert filled_values(tmp_path, [9, 4, 0, np.nan, np.nan, np.nan, 0, 4, 9])["a"].min() == 0
-    assert filled_values(tmp_path, [9, 4, 0.1, np.nan, np.nan, np.nan, 0.1, 4, 9])["a"].min() == 0
-    assert filled_values(tmp_path, [9, 4, 1, *[np.nan] * 6, 1, 4, 9])["a"].min() < 0
+    assert filled_values(tmp_path, hump, "--order", 2)["a"].max() <= 1
+    assert filled_values(tmp_path, [np.nan] * 50 + hump[:4] + [np.nan] * 50, "--order", 2)["a"].between(0, 1).all()
+    assert filled_values(tmp_path, [9, 4, 0, np.nan, np.nan, np.nan, 0, 4, 9], "--order", 2)["a"].min() == 0
+    assert filled_values(tmp_path, [9, 4, 0.1, np.nan, np.nan, np.nan, 0.1, 4, 9], "--order", 2)["a"].min() == 0
+    assert filled_values(tmp_path, [9, 4, 1, *[np.nan] * 6, 1, 4, 9], "--order", 2)["a"].min() < 0
 
 
 def test_longer_gaps_than_max_gap_stay_empty(tmp_path, capsys):
@@ -88,7 +88,7 @@ def test_each_series_is_filled_as_if_alone(tmp_path, capsys):
     parts = [station(rows, seed).assign(site=f"0{seed}") for seed, rows in enumerate((9, 70, 100))]
     parts[0]["temp"] = np.nan
     pd.concat(parts).sort_values("time", kind="stable").to_csv(tmp_path / "all.csv", index=False)
-    together = pd.read_csv(fill(tmp_path / "all.csv"), dtype={"site": str})
+    together = pd.read_csv(fill(tmp_path / "all.csv", "--independent"), dtype={"site": str})
     assert "3 series" in (summary := capsys.readouterr().out)
     assert "1 series left empty" in summary
     for part in parts:

@@ -2,20 +2,23 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from hpfilter_train.data import CellSplit, DateSplit, make_synthetic
 from hpfilter_train.data.batching import map_series
-from hpfilter_train.methods import baselines, plain
-from hpfilter_train.methods.uncertainty import ErrorModel, coverage
-from hpfilter_train.models.mixture import choose_shares
+from hpfilter_train.methods.error_model import ErrorModel
+from hpfilter_train.methods.linear import Linear
+from hpfilter_train.methods.scoring import coverage
+from hpfilter_train.methods.whittaker import tension_spline
+from hpfilter_train.models.calibration import choose_shares
 
 
 def test_error_bars_cover_95_percent_of_other_cells_and_widen_in_a_gap():
     walks = np.random.default_rng(0).normal(size=(60, 300, 2)).cumsum(1) * [1, 500]
     split = CellSplit()(replace(make_synthetic(60, 300, 2), values=walks))
-    errors = ErrorModel.fit(split.validation, baselines.linear(split.validation.series))
+    errors = ErrorModel.fit(split.validation, Linear().predict(split.validation.series).mean)
     test = split.test
-    assert coverage(test, baselines.linear(test.series), errors.std(test.series)) == pytest.approx(0.95, abs=0.015)
+    assert coverage(test, Linear().predict(test.series).mean, errors.std(test.series)) == pytest.approx(0.95, abs=0.015)
     walks[:, 100:160] = np.nan
     std = errors.std(replace(test.series, values=walks)).mean((0, 2))
     assert std[130] > 1.3 * std[105] > 1.3 * std[100]
@@ -31,6 +34,8 @@ def test_the_mixture_follows_the_validation_error(network_error, low, high):
 
 
 def test_pieces_of_a_long_series_join_without_a_seam():
-    series = make_synthetic(2, 1000, 1)
-    whole, pieces = (map_series(lambda batch: plain.smooth(batch, 5.0), series, longest=most) for most in (None, 200))
+    series, alphas = make_synthetic(2, 1000, 1), torch.tensor([0.1, 5.0])
+    whole, pieces = (
+        map_series(lambda batch: tension_spline(batch, alphas), series, longest=most) for most in (None, 200)
+    )
     np.testing.assert_allclose(pieces, whole, atol=2e-4)

@@ -9,7 +9,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from hpfilter_train.data import make_synthetic
 from hpfilter_train.data.batch import to_batch
 from hpfilter_train.data.profile import YEAR, Profile
-from hpfilter_train.methods import plain
+from hpfilter_train.methods.linear import interpolate
 from hpfilter_train.models import SeasonalHead
 from hpfilter_train.models.reconstructor import Reconstructor, example_batch
 from hpfilter_train.training import HiddenLoss
@@ -106,7 +106,7 @@ def test_covariates_change_the_reconstruction_but_are_not_in_it():
 
 
 def test_linear_interpolation_matches_numpy():
-    found = plain.interpolate(to_batch(SERIES)).numpy()
+    found = interpolate(to_batch(SERIES)).numpy()
     for row, channel in np.ndindex(3, 2):
         seen = SERIES.observed[row, :, channel]
         expected = np.interp(SERIES.times, SERIES.times[seen], SERIES.values[row, seen, channel])
@@ -131,4 +131,4 @@ def test_the_seasonal_head_takes_a_missing_summer_from_the_other_years():
     batch = {"values": truth * observed, "observed": observed, "days": days, "times": days / 8}
     batch["lengths"] = torch.tensor([days.shape[1]])
     fit = SeasonalHead(4, 1)(torch.zeros(1, days.shape[1], 4), batch).values
-    assert (fit - truth).abs().max() < 0.15 < 1 < (plain.interpolate(batch) - truth).abs().max()
+    assert (fit - truth).abs().max() < 0.15 < 1 < (interpolate(batch) - truth).abs().max()

@@ -66,7 +66,6 @@ def test_a_stored_export_still_runs(tmp_path):
     np.testing.assert_allclose(run_export(tmp_path / "old.pt2"), np.load(STORED / "export.npy"), rtol=2e-4, atol=2e-3)
 
 
-@pytest.mark.xfail(reason="an export does not stop at 0 yet", strict=True)
 def test_a_new_export_gives_the_old_numbers_but_no_negative_light(tmp_path):
     assert hpfilter("export", EXPORTED, tmp_path / "new.pt2", "--smooth") == 0
     expected = np.load(STORED / "export.npy")

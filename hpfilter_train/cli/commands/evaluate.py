@@ -1,35 +1,44 @@
-"""Hide observations of a file, and print a model's error on them beside the baselines."""
+"""Hide observations of a file, and print the error of a model, or of the fill without one, beside the baselines."""
 
 import argparse
 import sys
+from dataclasses import replace
 
 from hpfilter_train.building import require_count
 from hpfilter_train.cli.arguments import add_model_flags, add_options, options_from
+from hpfilter_train.filling.options import METHOD_OPTIONS, FillOptions
 from hpfilter_train.io.options import ReadOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", help="a run folder or checkpoint")
+    parser.add_argument("run", nargs="?", help="a run folder or checkpoint; leave it out to score the default fill")
     parser.add_argument("input", help="a file, a folder, or a pattern in quotes")
     parser.add_argument("--rate", type=float, help="the share to hide; by default 0.2 of the dates or 0.1 of the cells")
     parser.add_argument("--max-series", type=int, default=5000, help="score a fixed sample of this many (default 5000)")
     add_model_flags(parser)
+    add_options(parser, FillOptions, "filling without a model", only=METHOD_OPTIONS)
     add_options(parser, ReadOptions, "reading")
 
 
 def run(args: argparse.Namespace) -> None:
     require_count("--max-series", args.max_series)
-    from hpfilter_train.filling.evaluation import evaluate
-    from hpfilter_train.filling.sources import open_source
-    from hpfilter_train.io.formats import describe_guesses, reading
-    from hpfilter_train.models.trained import load_model
+    options = options_from(args, FillOptions)
+    from hpfilter_train.filling.choice import choose_method, require_compatible
+    from hpfilter_train.filling.evaluation import LEVEL, evaluate_method, evaluate_model
+    from hpfilter_train.filling.objects import load_model
+    from hpfilter_train.filling.reading import open_files
+    from hpfilter_train.io.files import describe_guesses, reading
+    from hpfilter_train.models.trained import usable_device
 
-    model = load_model(args.run, device=args.device, trust=args.trust)
+    model = None if args.run is None else load_model(args.run, device=args.device, trust=args.trust)
+    require_compatible(options, model)
     notes: list[str] = []
-    source = open_source(args.input, options_from(args, ReadOptions), model, notes)
+    source = open_files(args.input, options_from(args, ReadOptions), model, notes)
     if notes:
         print(describe_guesses(notes), file=sys.stderr)
+    method = choose_method(
+        options if model else replace(options, interval=LEVEL), model, source, usable_device(args.device)
+    )
     with reading(args.input):
-        series = source.sample(args.max_series)
-    table, verdict = evaluate(model, series, args.rate)
-    print(table.to_string(float_format="{:.4f}".format), verdict, sep="\n\n")
+        series = source.sample(args.max_series, method.context)
+    print(evaluate_model(model, series, args.rate) if model else evaluate_method(method, series, args.rate))

@@ -3,8 +3,6 @@
 import argparse
 from pathlib import Path
 
-import torch
-
 from hpfilter_train.cli.arguments import add_model_flags, add_overwrite
 from hpfilter_train.errors import InputError
 from hpfilter_train.io.overwriting import require_writable
@@ -23,8 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    import torch
+
+    from hpfilter_train.filling.objects import load_model
     from hpfilter_train.models.export import CALLS, export_model
-    from hpfilter_train.models.trained import load_model
 
     if args.output.suffix != ".pt2":
         raise InputError(
@@ -32,5 +32,6 @@ def run(args: argparse.Namespace) -> None:
         )
     require_writable(args.output, [], args.overwrite)
     model = load_model(args.run, trust=args.trust)
-    worst = export_model(model, args.output, getattr(torch, args.dtype), smooth=args.smooth, compiled=args.compile)
+    dtype = torch.float64 if args.dtype == "float64" else torch.float32
+    worst = export_model(model, args.output, dtype, smooth=args.smooth, compiled=args.compile)
     print(f"Wrote {args.output}. Reloaded, it matches the model over {CALLS} calls to {worst:.1e} standard deviations.")

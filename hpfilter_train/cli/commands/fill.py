@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", help="a file, a folder, or a pattern in quotes")
     parser.add_argument("output", type=Path, help="its ending picks the format")
     parser.add_argument(
-        "--model", metavar="RUN", help="a run folder or checkpoint; without one, a Whittaker smoother fills"
+        "--model", metavar="RUN", help="a run folder or checkpoint; without one, the fill needs no training"
     )
     parser.add_argument("--plot", type=Path, metavar="FILE.png", help="draw a few series")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="fill a cube on this Dask cluster")
@@ -24,12 +24,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    reading, filling = options_from(args, ReadOptions), options_from(args, FillOptions)
+    read_options = options_from(args, ReadOptions)
+    options = options_from(args, FillOptions)
+    # Imported late, so that help and mistakes in the command come at once.
     from hpfilter_train.filling.files import fill_file
-    from hpfilter_train.filling.filler import Filler
-    from hpfilter_train.models.trained import load_model, usable_device
+    from hpfilter_train.filling.objects import as_model
+    from hpfilter_train.filling.pipeline import layers_of
+    from hpfilter_train.io.destination import Destination
+    from hpfilter_train.models.trained import usable_device
 
-    model = None if args.model is None else load_model(args.model, device=args.device, trust=args.trust)
-    filler = Filler(filling, model, usable_device(args.device))
-    settings = {"overwrite": args.overwrite, "plot": args.plot, "scheduler": args.scheduler}
-    print(fill_file(args.input, args.output, reading, filler, lambda line: print(line, file=sys.stderr), **settings))
+    summary = fill_file(
+        args.input,
+        Destination(args.output, layers_of(options), args.overwrite, args.scheduler),
+        read_options,
+        options,
+        model=as_model(args.model, args.device, args.trust),
+        device=usable_device(args.device),
+        plot=args.plot,
+        say=lambda line: print(line, file=sys.stderr),
+    )
+    print(summary)

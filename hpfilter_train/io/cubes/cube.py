@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from hpfilter_train.data.series import Series
-from hpfilter_train.errors import InputError
+from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io import quality
 from hpfilter_train.io.cubes import blocks
 from hpfilter_train.io.cubes.packing import Packing
@@ -20,6 +20,7 @@ from hpfilter_train.io.timeline import Timeline
 
 # A sample comes from at most this many blocks, and from about this many pixels of each.
 SAMPLED_BLOCKS, PIXELS_PER_BLOCK = 32, 128
+TOGETHER_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,19 @@ class Cube:
         cells = max(cells_per_pixel, len(self.stamps) * len(self.reader.inputs))
         return blocks.plan(self.stack, self.channels[0], self.space, cells)
 
+    def plan_together(self) -> blocks.Plan:
+        """Blocks of as many series as fit in memory. They depend on the cube's size alone, not on how it is stored."""
+        room = max(1, TOGETHER_CELLS // (len(self.stamps) * len(self.reader.inputs)))
+        shape = {}
+        for dim, size in reversed(self.space.items()):
+            shape[dim] = min(size, room)
+            room = max(1, room // size)
+        return replace(self.plan(), shape={dim: shape[dim] for dim in self.space})
+
+    def nothing_observed(self) -> InputError:
+        options = ", ".join(map(spelled, ("clear", "bad_bits", "missing")))
+        return InputError(f"{shorten(self.channels)} hold no observation. Check {options}.")
+
     def inputs(self, dataset: Any) -> list[Any]:
         """The reader's inputs in a chunked dataset, as Dask arrays `[T, ...]` with the same blocks."""
         lead = dataset[self.channels[0]].variable.transpose(self.stack.time, *self.space)
@@ -144,7 +158,7 @@ class Cube:
             if len(found) == wanted:
                 break
         if not found:
-            raise InputError(f"{shorten(self.channels)} hold no observation. Check --clear, --bad-bits and --missing.")
+            raise self.nothing_observed()
         keys = ["values", "ids", *(["covariates"] if self.reader.covariates else [])]
         joined: dict[str, Any] = {key: np.concatenate([getattr(one, key) for one in found]) for key in keys}
         return replace(found[0], **joined)

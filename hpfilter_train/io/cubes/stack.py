@@ -1,7 +1,7 @@
 """What cube formats read and write. Importing this needs no library of the geo extra."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from hpfilter_train.io.options import ReadOptions, match_names, shorten
 from hpfilter_train.io.tables.names import time_rank
 
 # Runs a Dask object that writes, wherever the job runs.
-Compute = Callable[[Any], None]
+Compute = Callable[[object], object]
 # The encoding that says what the stored numbers mean. The rest describes one format's storage.
 _MEANING = (
     "units",
@@ -40,6 +40,7 @@ class Result:
     channels: list[Any]
     layers: list[str]  # the suffixes of the variables added for each channel
     regridded: bool
+    provenance: Mapping[str, str] = field(default_factory=dict)  # attributes that say how the fill was made
 
     def portable(self, storage: Sequence[str]) -> Any:
         """The dataset with no storage settings but those named, and with no nodata value that it did not have."""

@@ -21,7 +21,6 @@ from hpfilter_train.io.tables.output import cell_text
 from hpfilter_train.io.tables.sheet import Sheet, text_column
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".csv.gz", ".tsv.gz")
-TEXT = True
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _BATCH = 1 << 17

@@ -15,7 +15,6 @@ from hpfilter_train.io.options import ReadOptions, listed, shorten
 from hpfilter_train.io.tables import dates
 
 SUFFIXES = (".tif", ".tiff")
-CUBE, NEEDS = True, ("xarray", "dask", "rioxarray", "zarr")
 STACKED = "value"
 
 

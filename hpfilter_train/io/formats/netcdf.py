@@ -6,7 +6,6 @@ from hpfilter_train.io.cubes.stack import Compute, Result, Stack, find_time
 from hpfilter_train.io.options import ReadOptions
 
 SUFFIXES = (".nc", ".nc4", ".cdf")
-CUBE, NEEDS = True, ("xarray", "dask", "netCDF4", "zarr")
 
 
 def read(paths: list[Path], options: ReadOptions, notes: list[str]) -> Stack:

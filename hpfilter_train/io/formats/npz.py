@@ -13,7 +13,6 @@ from hpfilter_train.io.options import ReadOptions
 from hpfilter_train.io.tables.sheet import Sheet, require_rows
 
 SUFFIXES = (".npz",)
-ONLY_FROM_ITSELF = True
 _LAYOUT = "Store values [N, T, C], time [T], and optionally mask [N, T] (True = observed) and channels [C]."
 
 

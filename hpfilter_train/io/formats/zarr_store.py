@@ -8,7 +8,6 @@ from hpfilter_train.io.cubes.stack import Compute, Result, Stack, find_time, to_
 from hpfilter_train.io.options import ReadOptions
 
 SUFFIXES = (".zarr",)
-CUBE, NEEDS = True, ("xarray", "dask", "zarr")
 
 
 def read(paths: list[Path], options: ReadOptions, notes: list[str]) -> Stack:

@@ -1,5 +1,6 @@
 """A sheet whose columns have roles, and the series in it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -17,7 +18,9 @@ from hpfilter_train.io.tables.sheet import Sheet, stripped
 from hpfilter_train.io.tables.time_columns import TimeReader
 from hpfilter_train.io.timeline import Timeline
 
-GROUP_CELLS = 1 << 22
+GROUP_CELLS, TOGETHER_CELLS = 1 << 22, 1 << 24
+# The cells of a padded group, as a multiple of its real ones.
+MOST_PADDING = 4
 
 
 class Table:
@@ -92,15 +95,20 @@ class Table:
     def __len__(self) -> int:
         return len(self.timeline.starts) - 1
 
-    def groups(self) -> Iterator[tuple[Series, np.ndarray]]:
-        """All series, in groups of like length so that padding stays small, each with its slots `[N, T]`."""
+    def groups(self, together: bool = False) -> Iterator[tuple[Series, np.ndarray]]:
+        """All series, in groups of like length so that padding stays small, each with its slots `[N, T]`.
+
+        With `together` the groups are as few as memory allows, for a method that looks across series.
+        """
         starts, lengths = self.timeline.starts[:-1], np.diff(self.timeline.starts)
-        classes = np.ceil(np.log2(lengths)).astype(int)
-        for power in np.unique(classes):
-            members = np.flatnonzero(classes == power)
-            for part in np.array_split(
-                members, min(len(members), -(-(len(members) * len(self.channels) << power) // GROUP_CELLS))
-            ):
+        powers = np.ceil(np.log2(lengths)).astype(int)
+        if together:
+            powers = _merged_while_padding_is_small(powers, lengths)
+        room = TOGETHER_CELLS if together else GROUP_CELLS
+        for power in np.unique(powers):
+            members = np.flatnonzero(powers == power)
+            cells = len(members) * len(self.channels) * 2 ** int(power)
+            for part in np.array_split(members, min(len(members), math.ceil(cells / room))):
                 yield self.pieces(starts[part], lengths[part])
 
     def sample(self, most: int | None) -> Series:
@@ -129,3 +137,16 @@ class Table:
         if not beyond.any() and (line.clock[slots] == line.clock[slots[0]]).all():
             series = replace(series, times=times[0], dates=None if dates is None else dates[0], lengths=None)
         return series, np.where(beyond > 0, -1, slots)
+
+
+def _merged_while_padding_is_small(powers: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Series join the group of the next longer ones, unless that would make it mostly padding."""
+    merged = powers.copy()
+    current = powers.max()
+    for power in np.unique(powers)[::-1]:
+        joint = lengths[(merged == current) | (merged == power)]
+        if len(joint) * joint.max() <= MOST_PADDING * joint.sum():
+            merged[powers == power] = current
+        else:
+            current = power
+    return merged

@@ -21,6 +21,18 @@ _EPOCHS = {"unix": ("1970-01-01", 1e6), "unix_ms": ("1970-01-01", 1e3), "excel":
 _CLOCK = r"^\d\d?:\d\d"
 
 
+class NoTimeColumn(InputError):
+    pass
+
+
+def has_time(sheet: Sheet, options: ReadOptions) -> bool:
+    try:
+        TimeReader(sheet, NumberReader(sheet, options, []), options, []).columns()
+    except NoTimeColumn:
+        return False
+    return True
+
+
 @dataclass
 class TimeReader:
     sheet: Sheet
@@ -76,7 +88,7 @@ class TimeReader:
                 raise InputError(f"More than one column could be the time: {shorten(best)}. Choose with --time NAME.")
             if best:
                 return best
-        raise InputError(
+        raise NoTimeColumn(
             f"No column looks like a time; the columns are {shorten(names, 40)}. Name it with --time NAME, and give an "
             "unusual spelling with --date-format PATTERN."
         )

@@ -1,0 +1,97 @@
+"""Reads data the way a trained model needs them: its channels by name, and the options of its run."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+
+from hpfilter_train.errors import InputError, spelled
+from hpfilter_train.filling.choice import Model
+from hpfilter_train.io.files import Content, find_files, interpret, names_in, read_files
+from hpfilter_train.io.options import ReadOptions, folded, is_none, listed, match_names, shorten
+from hpfilter_train.io.source import Source
+from hpfilter_train.io.tables.sheet import Sheet
+from hpfilter_train.models.trained import TrainedModel
+
+MOST_NAMES_SHOWN = 40
+
+
+def open_files(pattern: str | Path, options: ReadOptions, model: Model, notes: list[str]) -> Source:
+    paths = find_files(pattern)
+    if isinstance(model, TrainedModel) and is_training_file(model, pattern):
+        options = _over(options, _options_of_run(model))
+    return interpret_for(model, read_files(paths, options, notes), options, notes)
+
+
+def is_training_file(model: TrainedModel, pattern: str | Path) -> bool:
+    return str(Path(pattern).expanduser().absolute()) == model.config["data"].get("path")
+
+
+def interpret_for(model: Model, content: Content, options: ReadOptions, notes: list[str]) -> Source:
+    if not isinstance(model, TrainedModel):
+        return interpret(content, options, notes)
+    names = names_in(content)
+    present = set(map(folded, names))
+    options = _with_inherited(options, model, content, notes)
+    if len(model.channels) == 1 and not model.covariates and folded(model.channels[0]) not in present:
+        source = interpret(content, options, notes)
+        if len(source.channels) == 1:
+            notes.append(f"{source.channels[0]!r} stands for the model's {model.channels[0]!r}")
+            return source
+    _require_model_names(model, names, options)
+    source = interpret(
+        content, replace(options, channels=list(model.channels), covariates=list(model.covariates)), notes
+    )
+    if len(source.channels) != len(model.channels):
+        raise InputError(
+            f"The model fills {shorten(model.channels)}, but here only {shorten(source.channels)} can be. Check the "
+            "options."
+        )
+    return source
+
+
+def _require_model_names(model: TrainedModel, names: Sequence[Hashable], options: ReadOptions) -> None:
+    present = set(map(folded, names))
+    if absent := [name for name in (*model.channels, *model.covariates) if folded(name) not in present]:
+        raise InputError(
+            f"The model needs {shorten(absent)}, but the data have {shorten(names, MOST_NAMES_SHOWN)}. Rename them to "
+            "match."
+        )
+    roles = (("channels", options.channels, model.channels), ("covariates", options.covariates, model.covariates))
+    for option, wanted, own in roles:
+        given = match_names(wanted, names, spelled(option))
+        if given and set(map(folded, given)) != set(map(folded, own)):
+            raise InputError(
+                f"The model's {option} are {shorten(own) or 'none'}. Leave out {spelled(option)}; they are matched by "
+                "name."
+            )
+
+
+def _with_inherited(options: ReadOptions, model: TrainedModel, content: Content, notes: list[str]) -> ReadOptions:
+    """Other data take over what still applies: the stand-ins, and the roles of the columns that they have."""
+    stored = _options_of_run(model)
+    present = set(map(folded, names_in(content)))
+    roles = ("time", "id", "quality") if isinstance(content, Sheet) else ("time", "quality")
+    keys = [role for role in roles if role in stored and set(map(folded, listed(stored[role]))) <= present]
+    if "quality" in keys:
+        keys += ["clear", "bad_bits"]
+    keys += ["missing", "merge_within"]
+    merged = _over(options, {key: stored[key] for key in keys if key in stored})
+    if inherited := [key for key in merged.given() if key not in options.given()]:
+        notes.append(f"{', '.join(inherited)} as in training")
+    if is_none(merged.quality):
+        return replace(merged, quality=None, clear=None, bad_bits=None)
+    return merged
+
+
+def _options_of_run(model: TrainedModel) -> dict[str, object]:
+    data = model.config["data"]
+    if "path" not in data:
+        return {}
+    return {entry.name: data[entry.name] for entry in fields(ReadOptions) if data.get(entry.name) is not None}
+
+
+def _over(options: ReadOptions, stored: Mapping[str, object]) -> ReadOptions:
+    """`options`, with the `stored` ones where it leaves them open."""
+    if options.quality is not None and (options.clear is not None or options.bad_bits is not None):
+        stored = {key: value for key, value in stored.items() if key not in ("clear", "bad_bits")}
+    return ReadOptions(**{**stored, **options.given()})

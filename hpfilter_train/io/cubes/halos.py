@@ -1,0 +1,100 @@
+"""Pixels together with their neighbours: blocks widened by a halo, and a sample made of patches."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import dask
+import dask.array as da
+import numpy as np
+
+from hpfilter_train.data.series import Series
+from hpfilter_train.io.cubes import blocks
+from hpfilter_train.io.cubes.cube import Cube
+
+SAMPLED_CELLS = 6_000_000
+# Many patches show more of the image, and wide ones more of a pixel's surroundings.
+PATCHES, NARROWEST_PATCH = 25, 12
+
+
+@dataclass(frozen=True)
+class Span:
+    """A block's place along one axis of the image."""
+
+    outer: slice  # of the image, with the halo
+    inner: slice  # of the widened block, without the halo
+
+
+def spans(sizes: tuple[int, ...], halo: int) -> list[Span]:
+    """For each of the consecutive blocks that have these `sizes`."""
+    found = []
+    for size, stop in zip(sizes, accumulate(sizes), strict=True):
+        start = stop - size
+        outer = slice(max(start - halo, 0), min(stop + halo, sum(sizes)))
+        found.append(Span(outer, slice(start - outer.start, stop - outer.start)))
+    return found
+
+
+def widened(array: da.Array, halo: int) -> da.Array:
+    """`array [T, ...]`, with each block widened by `halo` pixels where the image has them."""
+    for axis in range(1, array.ndim if halo else 0):
+        before = (slice(None),) * axis
+        pieces = [array[(*before, span.outer)].rechunk({axis: -1}) for span in spans(array.chunks[axis], halo)]
+        array = da.concatenate(pieces, axis)
+    return array
+
+
+def pixel_positions(shape: tuple[int, ...]) -> np.ndarray | None:
+    """`[N, 2]`, in the order in which a block of that shape is flattened; None if it is no image."""
+    return np.indices(shape).reshape(2, -1).T if len(shape) == 2 else None
+
+
+def sample_patches(cube: Cube, halo: int) -> Series:
+    """The whole image, or patches from all over it. The choice depends on its size alone, not on how it is stored.
+
+    The patches get positions side by side, too far apart to see each other.
+    """
+    arrays = cube.inputs(blocks.chunked(cube.stack, cube.plan().shape))
+    steps, height, width = arrays[0].shape
+    pixels = max(1, SAMPLED_CELLS // (steps * len(cube.channels)))
+    windows = _windows(height, width, pixels)
+    lazy = [[array[:, rows, columns] for array in arrays] for rows, columns in windows]
+    patches: list[Series] = []
+    left = 0
+    for stored in dask.compute(*lazy, scheduler="synchronous"):
+        series, _ = cube.reader.read([cells.reshape(steps, -1) for cells in stored])
+        shape = stored[0].shape[1:]
+        if series.observed.any() and sum(map(len, patches)) < pixels:
+            patches.append(replace(series, positions=pixel_positions(shape) + np.array([0, left])))
+            left += shape[1] + halo
+    if not patches:
+        # The observations lie between the patches, so single pixels have to do.
+        return cube.sample(pixels)
+    return _joined(patches)
+
+
+def _windows(height: int, width: int, pixels: int) -> list[tuple[slice, slice]]:
+    """Windows that hold about twice `pixels`, since some may be empty, in a fixed random order."""
+    if height * width <= pixels:
+        return [(slice(None), slice(None))]
+    side = max(math.isqrt(pixels // PATCHES), min(NARROWEST_PATCH, math.isqrt(pixels)))
+    tall = min(height, side)
+    wide = min(width, side * side // tall)
+    down, across = height // tall, width // wide
+    count = min(down * across, 2 * math.ceil(pixels / (tall * wide)))
+    chosen = np.random.default_rng(0).choice(down * across, count, replace=False)
+    corners = zip(chosen // across * tall, chosen % across * wide, strict=True)
+    return [(slice(top, top + tall), slice(left, left + wide)) for top, left in corners]
+
+
+def _joined(patches: list[Series]) -> Series:
+    def join(arrays: list[np.ndarray | None]) -> np.ndarray | None:
+        present = [array for array in arrays if array is not None]
+        return np.concatenate(present) if present else None
+
+    return replace(
+        patches[0],
+        values=np.concatenate([patch.values for patch in patches]),
+        covariates=join([patch.covariates for patch in patches]),
+        positions=join([patch.positions for patch in patches]),
+    )

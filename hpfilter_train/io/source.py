@@ -1,0 +1,80 @@
+"""What tables and cubes have in common: they give a sample, and map a job over all of their series."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from hpfilter_train.data.estimate import Context, Estimate
+from hpfilter_train.data.series import Series
+from hpfilter_train.io.layers import Layers, Summary
+from hpfilter_train.io.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Placed:
+    """An estimate at the times that are written, and the observations at those times."""
+
+    estimate: Estimate
+    values: np.ndarray
+
+
+class Job(Protocol):
+    """What a source does with each of its parts. It is sent to a cluster's workers, so it holds no source."""
+
+    @property
+    def context(self) -> Context: ...
+
+    @property
+    def layers(self) -> Layers:
+        """What is written for each channel."""
+
+    @property
+    def grid(self) -> np.ndarray | None:
+        """The regular times to write, on the source's clock; None for the source's own."""
+
+    @property
+    def provenance(self) -> Mapping[str, str]:
+        """How the fill was made, for formats that have attributes."""
+
+    def estimate(self, series: Series) -> Estimate:
+        """The fit of a part, which comes with the context that the job needs."""
+
+    def place(self, series: Series, estimate: Estimate, clock: np.ndarray, grid: np.ndarray | None) -> Placed:
+        """The fit where it may be written: on `clock [T] or [N, T]`, or on a `grid` if the series share a clock."""
+
+
+class Filled(Protocol):
+    """A source after a job. A cube's is still to be computed."""
+
+    def write(self, path: Path, scheduler: str | None = None) -> Summary:
+        """Write it in the format that the path's ending names."""
+
+
+class Source(Protocol):
+    @property
+    def channels(self) -> Sequence[Hashable]: ...
+
+    @property
+    def names(self) -> Collection[Hashable]:
+        """Of all columns or variables."""
+
+    @property
+    def timeline(self) -> Timeline: ...
+
+    @property
+    def is_image(self) -> bool:
+        """Whether the series are pixels, which come with their positions."""
+
+    def __len__(self) -> int:
+        """The number of series."""
+
+    def longest_grid(self, layers: Layers) -> int:
+        """The most times that a regular grid over the whole source may have."""
+
+    def sample(self, most: int | None, context: Context = Context.SERIES) -> Series:
+        """A fixed choice of at most `most` series; or, for a wider context, as many together as fit in memory."""
+
+    def map(self, job: Job) -> Filled: ...

@@ -1,0 +1,141 @@
+"""A table as a Source: runs a job on its series, and puts the result back into its rows."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from hpfilter_train.data.estimate import Context, Estimate
+from hpfilter_train.data.series import Series
+from hpfilter_train.io.formats import table_format
+from hpfilter_train.io.layers import Layers, Summary, Written, count_empty
+from hpfilter_train.io.source import Job, Placed
+from hpfilter_train.io.tables import output
+from hpfilter_train.io.tables.grid_rows import GridRows
+from hpfilter_train.io.tables.table import Table
+from hpfilter_train.io.timeline import Timeline
+
+MOST_GRID_CELLS = 100_000_000
+
+
+@dataclass(frozen=True)
+class TableSource:
+    table: Table
+    is_image = False
+
+    @property
+    def channels(self) -> Sequence[Hashable]:
+        return self.table.channels
+
+    @property
+    def names(self) -> Collection[Hashable]:
+        return self.table.sheet.frame.columns
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.table.timeline
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def longest_grid(self, layers: Layers) -> int:
+        first, last = self.timeline.first_and_last()
+        whole_span = last.max() - first.min()
+        # A series gets rows only for the part of the grid that it spans.
+        full_series = ((last - first) / whole_span).sum() if last.max() > first.min() else len(first)
+        columns = len(self.names) + len(self.channels) * len(layers.suffixes)
+        return int(MOST_GRID_CELLS / columns / max(full_series, 1))
+
+    def sample(self, most: int | None, context: Context = Context.SERIES) -> Series:
+        if context == Context.SERIES:
+            return self.table.sample(most)
+        groups = (series for series, _ in self.table.groups(together=True))
+        return max(groups, key=lambda series: series.observed.sum())
+
+    def map(self, job: Job) -> "FilledTable":
+        table, timeline = self.table, self.timeline
+        grid_rows = None if job.grid is None else GridRows(table, job.grid)
+        results = _Results(len(timeline.clock) if grid_rows is None else len(grid_rows), len(table.channels))
+        empty = 0
+        with tqdm(total=len(table), desc="Filling", unit="series", delay=2, leave=False) as progress:
+            for part, (series, slots) in enumerate(table.groups(together=job.context != Context.SERIES)):
+                estimate = job.estimate(replace(series, part=part))
+                if grid_rows is None:
+                    clock = timeline.clock[np.maximum.accumulate(slots, axis=1)]
+                    results.store(job.place(series, estimate, clock, None), slots)
+                else:
+                    for placed, rows in grid_rows.place(job, series, estimate, slots):
+                        results.store(placed, rows)
+                empty += count_empty(series.observed)
+                progress.update(len(series))
+        if grid_rows is None:
+            # Rows that share a slot share its fit, but each keeps its own observation.
+            estimate, values = results.estimate().map(lambda cells: cells[timeline.slot]), table.values
+        else:
+            estimate, values = results.estimate(), results.values
+        written = job.layers.merge(estimate, values)
+        changed = np.isnan(values) | job.layers.smooth | (grid_rows is not None)
+        summary = Summary(len(table), int(written.filled.sum()), int(np.isnan(written.values).sum()), empty)
+        return FilledTable(table, grid_rows, written, changed, summary)
+
+
+class _Results:
+    """Gathers the groups' results into arrays `[rows, C]`."""
+
+    def __init__(self, rows: int, channels: int) -> None:
+        self.values = np.empty((rows, channels))
+        self._estimate: Estimate | None = None
+
+    def store(self, placed: Placed, rows: np.ndarray) -> None:
+        """`rows [N, T]` says where each step goes, and is −1 in the padding."""
+        if self._estimate is None:
+            self._estimate = placed.estimate.map(lambda _: np.empty_like(self.values))
+        real = rows >= 0
+        self.values[rows[real]] = placed.values[real]
+        for whole, part in zip(self._estimate.arrays(), placed.estimate.arrays(), strict=True):
+            whole[rows[real]] = part[real]
+
+    def estimate(self) -> Estimate:
+        assert self._estimate is not None, "a table has at least one series"
+        return self._estimate
+
+
+@dataclass(frozen=True)
+class FilledTable:
+    table: Table
+    grid_rows: GridRows | None
+    written: Written  # a row for each of the table's rows in use, or for each of the grid's
+    changed: np.ndarray  # the cells of the channels that get a new value
+    summary: Summary
+
+    def frame(self, original: pd.DataFrame, as_text: bool) -> pd.DataFrame:
+        """`original`, which has the table's rows, with the fill in it. Numbers go in `as_text` for a text file."""
+        frame = original.copy(deep=False) if self.grid_rows is None else self.grid_rows.frame(original, as_text)
+        added = {}
+        for index, channel in enumerate(self.table.channels):
+            changed = self._in_all_rows(self.changed[:, index], len(frame))
+            values = self._in_all_rows(self.written.values[:, index], len(frame))
+            frame[channel] = output.with_values(frame[channel], changed, values, as_text)
+            for suffix, cells in self.written.added.items():
+                added[f"{channel}{suffix}"] = self._in_all_rows(cells[:, index], len(frame))
+        return output.with_layers(frame, added, as_text)
+
+    def _in_all_rows(self, cells: np.ndarray, rows: int) -> np.ndarray:
+        """Rows that a filter leaves out get False or NaN."""
+        if len(cells) == rows:
+            return cells
+        whole = np.full(rows, False if cells.dtype == bool else np.nan, cells.dtype)
+        whole[self.table.rows] = cells
+        return whole
+
+    def write(self, path: Path, scheduler: str | None = None) -> Summary:
+        target, sheet = table_format(path), self.table.sheet
+        frame = self.frame(output.cleaned(self.table, target.is_text), target.is_text)
+        from_text = list(sheet.frame.columns) if sheet.delimiter else []
+        verbatim = [name for name in from_text if name not in sheet.extra.get("added", ())]
+        extra = sheet.extra | {"verbatim": verbatim, "regridded": self.grid_rows is not None}
+        target.write(replace(sheet, frame=frame, extra=extra), path)
+        return self.summary

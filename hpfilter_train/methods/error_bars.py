@@ -1,0 +1,107 @@
+"""Error bars for any method: measured on cells that are hidden from it, unless it brings its own."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+import numpy as np
+
+from hpfilter_train.data.estimate import Context, Estimate
+from hpfilter_train.data.masking import MixedMasking
+from hpfilter_train.data.series import Series
+from hpfilter_train.data.splits import Holdout, hold_out
+from hpfilter_train.errors import InputError, spelled
+from hpfilter_train.methods.error_model import FITTING_CELLS, ErrorModel
+from hpfilter_train.methods.method import Method, OwnErrorBars, Wrapper
+from hpfilter_train.methods.scoring import predict_folds
+
+HIDDEN_SHARE = 0.1
+# A short file is masked again and again until this many cells have been hidden.
+ENOUGH_HIDDEN, MOST_ROUNDS = 2000, 200
+
+
+def with_error_bars(method: Method, level: float | None) -> Method:
+    """The method with `std` in its estimates, and with the band that holds the share `level`, if that is given."""
+    if isinstance(method, OwnErrorBars):
+        return method.with_error_bars(level)
+    return with_gaussian_band(MeasuredStd(method), level)
+
+
+def with_gaussian_band(method: Method, level: float | None) -> Method:
+    return method if level is None else GaussianBand(method, level)
+
+
+@dataclass(frozen=True)
+class MeasuredStd(Wrapper):
+    errors: ErrorModel | None = None
+
+    def fit(self, series: Series) -> MeasuredStd:
+        sample = series
+        if self.context == Context.SERIES:
+            sample = Holdout(series, series.values).thinned(FITTING_CELLS).series
+        holdout, rounds = _hide_in_copies(sample)
+        fit = predict_folds(self.method, holdout.series, len(sample))
+        # One error model fits all series once each is on its own scale.
+        mean, scale = (np.tile(statistic, (rounds, 1, 1)) for statistic in _mean_and_deviation(sample))
+        standard = Holdout(_standardised(holdout.series, mean, scale), _scaled(holdout.target, mean, scale))
+        return MeasuredStd(self.method.fit(series), ErrorModel.fit(standard, _scaled(fit, mean, scale)))
+
+    def predict(self, series: Series) -> Estimate:
+        assert self.errors is not None, "fit comes first"
+        estimate = self.method.predict(series)
+        mean, scale = _mean_and_deviation(series)
+        std = self.errors.std(_standardised(series, mean, scale)) * scale
+        return replace(estimate, std=np.where(np.isnan(estimate.mean), np.nan, std))
+
+
+@dataclass(frozen=True)
+class GaussianBand(Wrapper):
+    """A band from the method's `std`. It does not reach below 0 in a series that never does."""
+
+    level: float
+
+    def fit(self, series: Series) -> GaussianBand:
+        return GaussianBand(self.method.fit(series), self.level)
+
+    def predict(self, series: Series) -> Estimate:
+        estimate = self.method.predict(series)
+        assert estimate.std is not None, "the wrapped method gives std"
+        reach = NormalDist().inv_cdf((1 + self.level) / 2) * estimate.std
+        never_negative = np.fmin.reduce(series.values, axis=1, keepdims=True) >= 0
+        floor = np.where(never_negative, np.minimum(estimate.mean, 0), -np.inf)
+        return replace(estimate, lower=np.maximum(estimate.mean - reach, floor), upper=estimate.mean + reach)
+
+
+def _hide_in_copies(series: Series) -> tuple[Holdout, int]:
+    """Copies of the series, each with other cells hidden; and their number."""
+    per_round = HIDDEN_SHARE * max(1, int(series.observed.sum()))
+    rounds = min(MOST_ROUNDS, math.ceil(round(ENOUGH_HIDDEN / per_round, 9)))
+    copies = series.take(np.tile(np.arange(len(series)), rounds))
+    hidden = MixedMasking(HIDDEN_SHARE)(copies.observed, np.random.default_rng(0))
+    enough_left = (copies.observed & ~hidden).sum(axis=1, keepdims=True) >= 2
+    holdout = hold_out(copies, hidden & enough_left)
+    if not holdout.hidden.any():
+        raise InputError(
+            f"Error bars need a series with at least 3 observations. Leave out {spelled('std')} and "
+            f"{spelled('interval')}."
+        )
+    return holdout, rounds
+
+
+def _mean_and_deviation(series: Series) -> tuple[np.ndarray, np.ndarray]:
+    """Of each series and channel."""
+    count = np.maximum(series.observed.sum(axis=1, keepdims=True), 1)
+    mean = np.nansum(series.values / count, axis=1, dtype=float, keepdims=True)
+    # Squares of huge values would overflow.
+    size = np.fmax(np.fmax.reduce(np.abs(series.values - mean), axis=1, keepdims=True), np.finfo(float).tiny)
+    return mean, size * np.sqrt(np.nansum(((series.values - mean) / size) ** 2, axis=1, keepdims=True) / count)
+
+
+def _scaled(values: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    return (values - mean) / np.where(scale > 0, scale, 1)
+
+
+def _standardised(series: Series, mean: np.ndarray, scale: np.ndarray) -> Series:
+    return replace(series, values=_scaled(series.values, mean, scale))
