@@ -6,7 +6,6 @@ but get their own gradients, as the entries of a dense matrix do: with `u = A⁻
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +13,7 @@ from torch import Tensor
 from hpfilter_train.solver import native
 from hpfilter_train.solver.checks import reject
 from hpfilter_train.solver.ops import can_group
-from hpfilter_train.solver.registry import LIBRARY, below_autograd, define, refuse_nested_jvp
+from hpfilter_train.solver.registry import LIBRARY, Context, below_autograd, define, refuse_nested_jvp
 
 
 def shifted(steps: Tensor, offsets: Tensor, length: int) -> tuple[Tensor, Tensor]:
@@ -24,12 +23,15 @@ def shifted(steps: Tensor, offsets: Tensor, length: int) -> tuple[Tensor, Tensor
 
 
 def _explain(band: Tensor, b: Tensor, pivots: Tensor, layout: list[int]) -> None:
+    """Raise for the value or the pivot that the kernel flagged, at its index in what the caller gave."""
     lower, vector, *batch = layout
     # Under vmap there are more systems than the caller's batch shape says.
     batch = batch if torch.Size(batch).numel() == len(b) else [len(b)]
     steps, width = band.shape[1:]
     rows = [torch.nn.functional.pad(band[:, : max(steps - k, 0), k], (0, min(k, steps))) for k in range(width)]
-    ab = torch.stack(rows if lower else [row.roll(k, 1) for k, row in enumerate(rows)][::-1], 1)
+    if not lower:
+        rows = [row.roll(k, 1) for k, row in enumerate(rows)][::-1]
+    ab = torch.stack(rows, 1)
     for name, tensor in (("ab", ab), ("b", b[..., 0] if vector else b)):
         tensor = tensor.reshape(*batch, *tensor.shape[1:])
         reject(name, tensor, ~tensor.isfinite(), f"{name} must be finite; put 0 where a value is missing.")
@@ -42,12 +44,13 @@ def _explain(band: Tensor, b: Tensor, pivots: Tensor, layout: list[int]) -> None
     )
 
 
-def _output(b: Tensor, *_: Any) -> Tensor:
+def _output(b: Tensor, *_: object) -> Tensor:
     return b.new_empty(b.shape)
 
 
 def _kernel(b: Tensor, lower: Tensor, upper: Tensor, layout: list[int]) -> Tensor:
-    out, grouped = _output(b), can_group(b)
+    out = _output(b)
+    grouped = can_group(b)
     pivots = b.new_empty((len(b), 1, 1 if grouped else b.shape[2]), dtype=torch.float64)
     flags = native.run(native.BANDED, b, lower, out=out, extra=pivots, grouped=grouped, check=bool(layout))
     if flags and layout:
@@ -59,7 +62,8 @@ op = define("banded(Tensor b, Tensor lower, Tensor upper, int[] layout) -> Tenso
 
 
 def solve_band(lower: Tensor, upper: Tensor, b: Tensor, layout: list[int]) -> Tensor:
-    return (op if torch.compiler.is_compiling() else _differentiable)(b, lower, upper, [int(n) for n in layout])
+    call = op if torch.compiler.is_compiling() else _differentiable
+    return call(b, lower, upper, [int(number) for number in layout])
 
 
 def _differentiable(b: Tensor, lower: Tensor, upper: Tensor, layout: list[int]) -> Tensor:
@@ -85,15 +89,17 @@ class _Banded(torch.autograd.Function):
         return below_autograd(op, b, lower, upper, layout.numbers)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ctx.save_for_backward(inputs[1], inputs[2], output)
-        ctx.save_for_forward(inputs[1], inputs[2], output)
+    def setup_context(ctx: Context, inputs: tuple[Tensor, Tensor, Tensor, _Layout], output: Tensor) -> None:
+        _b, lower, upper, _layout = inputs
+        ctx.save_for_backward(lower, upper, output)
+        ctx.save_for_forward(lower, upper, output)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
+    def backward(ctx: Context, grad: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None, None]:
         lower, upper, x = ctx.saved_tensors
         u = solve_band(upper, lower, grad, [])
-        if not any(ctx.needs_input_grad[1:3]):
+        _b, needs_lower, needs_upper, _layout = ctx.needs_input_grad
+        if not needs_lower and not needs_upper:
             return u, None, None, None
         offsets, later, inside = _neighbours(lower, 1)
         dlower = -(u[:, later] * x[:, :, None]).sum(3).where(inside, 0)
@@ -101,7 +107,7 @@ class _Banded(torch.autograd.Function):
         return u, dlower.to(lower.dtype), dupper.to(upper.dtype), None
 
     @staticmethod
-    def jvp(ctx: Any, db: Tensor, dlower: Tensor, dupper: Tensor, _: None) -> Tensor:
+    def jvp(ctx: Context, db: Tensor, dlower: Tensor, dupper: Tensor, _: None) -> Tensor:
         refuse_nested_jvp()
         lower, upper, x = ctx.saved_tensors
         offsets, later, inside = _neighbours(lower, 1)

@@ -11,7 +11,8 @@ def reject(name: str, values: Tensor, bad: Tensor, remedy: str, rank: int | None
     if not bad.any():
         return
     first = bad.nonzero()[0].tolist()
-    index = first if rank is None else first[1:2] if rank == 1 else first[:rank]
+    # The one axis of a vector is time, which is the second of its view.
+    index = first[1:2] if rank == 1 else first[:rank]
     place = f"{name}[{', '.join(map(str, index))}]" if index else name
     raise ValueError(f"{place} is {values[tuple(first)].item():.17g}. {remedy}")
 
@@ -26,21 +27,26 @@ def reject_weights(name: str, weights: Tensor, rank: int | None = None) -> None:
     reject(name, weights, ~((weights >= 0) & weights.isfinite()), remedy, rank)
 
 
-def reject_values(y: Tensor, weights: Tensor, times: Tensor | None, alphas: Sequence[Tensor], ranks: list[int]) -> None:
-    reject("y", y, y.isinf(), "Values must be finite; mark a missing one with NaN.", ranks[0])
-    reject_weights("weights", weights, ranks[1])
+def reject_values(
+    y: Tensor, weights: Tensor, times: Tensor | None, alphas: Sequence[Tensor], ranks: Sequence[int]
+) -> None:
+    y_rank, weights_rank, times_rank, *alpha_ranks = ranks
+    reject("y", y, y.isinf(), "Values must be finite; mark a missing one with NaN.", y_rank)
+    reject_weights("weights", weights, weights_rank)
     if times is not None:
         bad = ~times.isfinite()
         bad[:, 1:] |= times.diff(dim=1) <= 0
         remedy = "times must be finite and strictly increasing; sort them and combine repeated ones."
-        reject("times", times, bad, remedy, ranks[2])
-    for index, (alpha, rank) in enumerate(zip(alphas, ranks[3:], strict=True)):
+        reject("times", times, bad, remedy, times_rank)
+    for index, (alpha, rank) in enumerate(zip(alphas, alpha_ranks, strict=True)):
         reject_alpha(f"alpha[{index}]" if len(alphas) > 1 else "alpha", alpha, rank)
 
 
 def step_ratio(order: int) -> int:
     """How many times the median step may exceed the smallest before precision is lost; 0 for no limit."""
-    return {1: 0, 2: 10_000}.get(order, 100)
+    if order == 1:
+        return 0
+    return 10_000 if order == 2 else 100
 
 
 def warn_if_uneven(times: Tensor, order: int) -> None:

@@ -11,14 +11,20 @@ from pathlib import Path
 import torch  # before the library loads, so that the two share one OpenMP pool
 from torch import Tensor
 
-ABI, MAX_ORDER, MAX_PENALTIES = 1, 6, 6
+ABI = 1
+MAX_ORDER = 6
+MAX_PENALTIES = 6
+# HpfTask and HpfFlag.
 SOLVE, GRADIENTS, SCORE, VARIANCE, BANDED = range(5)
 BAD_VALUE, UNEVEN, BAD_PIVOT, NO_MEMORY = 1, 2, 4, 8
 
 REINSTALL = "pip install --force-reinstall --no-deps --no-cache-dir ."
 _NAME = "libhpfilter_native"
-_PROBLEM = struct.Struct(f"{9 + MAX_PENALTIES + 5 * (6 + 2 * MAX_PENALTIES)}q")
-_NO_ARRAY = (0,) * 5
+
+# HpfProblem holds only 64-bit fields: its settings, the orders, six arrays, and two arrays for each penalty.
+_SETTINGS = 9
+_NO_ARRAY = (0, 0, 0, 0, 0)
+_PROBLEM = struct.Struct(f"{_SETTINGS + MAX_PENALTIES + len(_NO_ARRAY) * (6 + 2 * MAX_PENALTIES)}q")
 
 
 def library_path() -> Path:
@@ -59,13 +65,22 @@ def cuda_architectures() -> tuple[str, ...]:
     return tuple(f"sm_{int(number) // 10}" for number in library().hpf_cuda_architectures().split(b","))
 
 
-def _describe(tensor: Tensor | None) -> tuple[int, ...]:
+def _array_fields(tensor: Tensor | None) -> tuple[int, ...]:
+    """An HpfArray, in which an axis of size 1 has the stride 0."""
     if tensor is None:
         return _NO_ARRAY
-    if tensor.dtype not in (torch.float64, torch.float32):
+    is_double = tensor.dtype is torch.float64
+    if not is_double and tensor.dtype is not torch.float32:
         raise TypeError(f"The kernels take float32 and float64, not {tensor.dtype}. Convert the tensor first.")
-    (series, steps, channels), (a, b, c) = tensor.shape, tensor.stride()
-    return tensor.data_ptr(), tensor.dtype == torch.float64, a * (series > 1), b * (steps > 1), c * (channels > 1)
+    series, steps, channels = tensor.shape
+    series_stride, step_stride, channel_stride = tensor.stride()
+    return (
+        tensor.data_ptr(),
+        is_double,
+        series_stride if series > 1 else 0,
+        step_stride if steps > 1 else 0,
+        channel_stride if channels > 1 else 0,
+    )
 
 
 def run(
@@ -91,10 +106,10 @@ def run(
     fields = [task, *y.shape, grouped, check, step_ratio, bandwidth, len(orders), *orders]
     fields += (0,) * (MAX_PENALTIES - len(orders))
     for tensor in (y, rhs, weights, times, out, extra):
-        fields += _describe(tensor)
+        fields += _array_fields(tensor)
     for tensors in (alphas, rows):
         for tensor in tensors:
-            fields += _describe(tensor)
+            fields += _array_fields(tensor)
         fields += _NO_ARRAY * (MAX_PENALTIES - len(tensors))
     problem = _PROBLEM.pack(*fields)
     if y.is_cuda:

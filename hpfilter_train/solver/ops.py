@@ -2,106 +2,181 @@
 
 Each takes `y [B, T, C]`, and `weights`, `times [., T, 1]` and `alphas` as 3-D tensors whose size-1 axes are shared.
 `check` holds the ranks in which the caller gave y, weights, times and each alpha, or nothing to skip the checks.
+Exported models store these schemas, so they never change.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from hpfilter_train.solver import checks, native
 from hpfilter_train.solver.registry import define, widest
+from hpfilter_train.solver.system import System
 
 _SYSTEM = "Tensor weights, Tensor? times, Tensor[] alphas, int[] orders"
+# Fewer series would leave vector lanes idle, and more cells in a lane would take too much workspace.
+_FEWEST_GROUPED_SERIES = 8
+_MOST_GROUPED_CELLS = 1 << 17
 
 
 def can_group(y: Tensor) -> bool:
-    """Whether a lane should take all channels of a series: there must be lanes to fill, and room to hold them."""
+    """Whether a lane should take all channels of a series."""
     series, steps, channels = y.shape
-    return y.is_cpu and channels > 1 and series >= 8 and steps * channels <= 1 << 17
+    return y.is_cpu and channels > 1 and series >= _FEWEST_GROUPED_SERIES and steps * channels <= _MOST_GROUPED_CELLS
 
 
 def _shares_channels(weights: Tensor, alphas: Sequence[Tensor]) -> bool:
     return weights.shape[2] == 1 and all(alpha.shape[2] == 1 for alpha in alphas)
 
 
-def _run(task: int, y: Tensor, system: Sequence[Any], check: Sequence[int] = (), **arrays: Any) -> None:
+def _run(
+    task: int,
+    y: Tensor,
+    system: System,
+    *,
+    out: Tensor | None,
+    rhs: Tensor | None = None,
+    extra: Tensor | None = None,
+    rows: Sequence[Tensor | None] = (),
+    check: Sequence[int] | None = None,
+) -> None:
+    """Fill `out`, `extra` and `rows`, whose meaning for each task is in csrc/api.h."""
     weights, times, alphas, orders = system
     times = None if times is None else times.double()
-    grouped = task != native.VARIANCE and can_group(y) and _shares_channels(weights, alphas)
-    settings: dict[str, Any] = {"grouped": grouped, "check": bool(check), "step_ratio": checks.step_ratio(max(orders))}
-    flags = native.run(task, y, weights, times=times, alphas=alphas, orders=orders, **settings, **arrays)
+    flags = native.run(
+        task,
+        y,
+        weights,
+        times=times,
+        alphas=alphas,
+        orders=orders,
+        rhs=rhs,
+        out=out,
+        extra=extra,
+        rows=rows,
+        grouped=task != native.VARIANCE and can_group(y) and _shares_channels(weights, alphas),
+        check=bool(check),
+        step_ratio=checks.step_ratio(max(orders)),
+    )
     if check and flags & native.BAD_VALUE:
-        checks.reject_values(y, weights, times, alphas, list(check))
+        checks.reject_values(y, weights, times, alphas, check)
     if flags & native.UNEVEN and times is not None:
         checks.warn_if_uneven(times, max(orders))
 
 
-def _solve_output(y: Tensor, rhs: Tensor | None, *_: Any) -> Tensor:
+def _unless_empty(tensor: Tensor) -> Tensor | None:
+    return tensor if tensor.numel() else None
+
+
+def _solve_output(y: Tensor, rhs: Tensor | None, *_: object) -> Tensor:
     return (y if rhs is None else rhs).new_empty(y.shape)
 
 
-def _solve(y: Tensor, rhs: Tensor | None, *arguments: Any) -> Tensor:
+def _solve(
+    y: Tensor,
+    rhs: Tensor | None,
+    weights: Tensor,
+    times: Tensor | None,
+    alphas: list[Tensor],
+    orders: list[int],
+    check: list[int] | None,
+) -> Tensor:
+    """`A⁻¹ W y`; or `A⁻¹ rhs`, where `y` only marks the gaps."""
     out = _solve_output(y, rhs)
-    _run(native.SOLVE, y, arguments[:4], arguments[4], rhs=rhs, out=out)
+    _run(native.SOLVE, y, System(weights, times, alphas, orders), rhs=rhs, out=out, check=check)
     return out
 
 
-def _gradient_outputs(y: Tensor, _: Tensor, *arguments: Any, channels: int | None = None) -> list[Tensor]:
-    weights, _, alphas, orders, needs = arguments
-    series, steps, all_channels = y.shape
-    if channels is None:
-        channels = 1 if _shares_channels(weights, alphas) else all_channels
-    rows = [torch.sym_min(torch.sym_max(steps - k, 0), alpha.shape[1]) for alpha, k in zip(alphas, orders, strict=True)]
-    shapes = [(steps, all_channels), *((count, channels) for count in (steps, *rows))]
+def _empty_gradients(y: Tensor, system: System, needs: list[bool], channels: int) -> list[Tensor]:
+    """For y, the weights and each alpha. All but the first have `channels` channels."""
+    series, steps, y_channels = y.shape
+    shapes = [(series, steps, y_channels), (series, steps, channels)]
+    for alpha, order in zip(system.alphas, system.orders, strict=True):
+        rows = torch.sym_min(torch.sym_max(steps - order, 0), alpha.shape[1])
+        shapes.append((series, rows, channels))
+    inputs = (y, system.weights, *system.alphas)
     return [
-        like.new_empty((series, *(shape if needed else (0, 0))))
-        for like, shape, needed in zip((y, weights, *alphas), shapes, needs, strict=True)
+        given.new_empty(shape if needed else (series, 0, 0))
+        for given, shape, needed in zip(inputs, shapes, needs, strict=True)
     ]
 
 
-def _gradients(y: Tensor, grad: Tensor, *arguments: Any) -> list[Tensor]:
-    shared = _shares_channels(arguments[0], arguments[2])
-    outputs = _gradient_outputs(y, grad, *arguments, channels=1 if shared and can_group(y) else y.shape[2])
-    out, extra, *rows = (output if output.numel() else None for output in outputs)
-    _run(native.GRADIENTS, y, arguments[:4], rhs=grad, out=out, extra=extra, rows=rows)
-    if shared and y.shape[2] != 1 and not can_group(y):
-        pairs = zip(outputs[1:], arguments[4][1:], strict=True)
-        outputs[1:] = [output.sum(2, keepdim=True) if needed else output for output, needed in pairs]
-    return outputs
+def _gradient_outputs(
+    y: Tensor,
+    grad: Tensor,
+    weights: Tensor,
+    times: Tensor | None,
+    alphas: list[Tensor],
+    orders: list[int],
+    needs: list[bool],
+) -> list[Tensor]:
+    channels = 1 if _shares_channels(weights, alphas) else y.shape[2]
+    return _empty_gradients(y, System(weights, times, alphas, orders), needs, channels)
 
 
-def _score_outputs(y: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    shape, dtype = (y.shape[0], 1, y.shape[2]), widest(y.device)
+def _gradients(
+    y: Tensor,
+    grad: Tensor,
+    weights: Tensor,
+    times: Tensor | None,
+    alphas: list[Tensor],
+    orders: list[int],
+    needs: list[bool],
+) -> list[Tensor]:
+    """Those of y, the weights and each alpha, still to be summed to their shapes; empty where `needs` is False."""
+    system = System(weights, times, alphas, orders)
+    shared = _shares_channels(weights, alphas)
+    channels = 1 if shared and can_group(y) else y.shape[2]
+    dy, dweights, *dalphas = _empty_gradients(y, system, needs, channels)
+    rows = [_unless_empty(dalpha) for dalpha in dalphas]
+    _run(native.GRADIENTS, y, system, rhs=grad, out=_unless_empty(dy), extra=_unless_empty(dweights), rows=rows)
+    coefficients = [dweights, *dalphas]
+    if shared and channels != 1:
+        _needs_y, *needs_coefficients = needs
+        pairs = zip(coefficients, needs_coefficients, strict=True)
+        coefficients = [gradient.sum(2, keepdim=True) if needed else gradient for gradient, needed in pairs]
+    return [dy, *coefficients]
+
+
+def _score_outputs(y: Tensor, *_: object) -> tuple[Tensor, Tensor]:
+    shape = (y.shape[0], 1, y.shape[2])
+    dtype = widest(y.device)
     return y.new_zeros(shape, dtype=dtype), y.new_zeros(shape, dtype=dtype)
 
 
-def _score(y: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
+def _score(
+    y: Tensor, weights: Tensor, times: Tensor | None, alphas: list[Tensor], orders: list[int], check: list[int]
+) -> tuple[Tensor, Tensor]:
+    """The minimised objective and `log det A`, each `[B, 1, C]`."""
     objective, logdet = _score_outputs(y)
-    _run(native.SCORE, y, arguments[:4], arguments[4], out=objective, extra=logdet)
+    _run(native.SCORE, y, System(weights, times, alphas, orders), out=objective, extra=logdet, check=check)
     return objective, logdet
 
 
-def _variance_outputs(y: Tensor, *arguments: Any) -> list[Tensor]:
+def _variance_outputs(
+    y: Tensor, weights: Tensor, times: Tensor | None, alphas: list[Tensor], orders: list[int], rows: bool
+) -> list[Tensor]:
     series, steps, channels = y.shape
-    orders = arguments[3] if arguments[4] else ()
-    return [y.new_empty((series, torch.sym_max(steps - order, 0), channels)) for order in (0, *orders)]
+    outputs = [y.new_empty(y.shape)]
+    if rows:
+        outputs += [y.new_empty((series, torch.sym_max(steps - order, 0), channels)) for order in orders]
+    return outputs
 
 
-def _variance(y: Tensor, *arguments: Any) -> list[Tensor]:
-    out, *rows = _variance_outputs(y, *arguments)
-    _run(native.VARIANCE, y, arguments[:4], out=out, rows=[row if row.numel() else None for row in rows])
-    return [out, *rows]
+def _variance(
+    y: Tensor, weights: Tensor, times: Tensor | None, alphas: list[Tensor], orders: list[int], rows: bool
+) -> list[Tensor]:
+    """`diag(A⁻¹)` and, if `rows`, `diag(D A⁻¹ Dᵀ)` for each penalty."""
+    out, *of_rows = _variance_outputs(y, weights, times, alphas, orders, rows)
+    system = System(weights, times, alphas, orders)
+    _run(native.VARIANCE, y, system, out=out, rows=[_unless_empty(part) for part in of_rows])
+    return [out, *of_rows]
 
 
-# A⁻¹ W y; or A⁻¹ rhs, where y only marks the gaps.
 solve = define(f"solve(Tensor y, Tensor? rhs, {_SYSTEM}, int[]? check) -> Tensor", _solve, _solve_output)
-# Of y, weights and each alpha, still to be summed to their shapes; empty where not needed.
 gradients = define(
     f"gradients(Tensor y, Tensor grad, {_SYSTEM}, bool[] needs) -> Tensor[]", _gradients, _gradient_outputs
 )
-# The minimised objective and log det A, each [B, 1, C].
 score = define(f"score(Tensor y, {_SYSTEM}, int[] check) -> (Tensor, Tensor)", _score, _score_outputs)
-# diag(A⁻¹) and, if `rows`, diag(D A⁻¹ Dᵀ) for each penalty.
 variance = define(f"variance(Tensor y, {_SYSTEM}, bool rows) -> Tensor[]", _variance, _variance_outputs)

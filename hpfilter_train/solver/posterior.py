@@ -1,15 +1,14 @@
 """The Gaussian posterior whose mean is the Whittaker fit and whose precision is `A`."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
 
 from hpfilter_train.solver import ops
-from hpfilter_train.solver.derivatives import Settings, solve
-from hpfilter_train.solver.registry import LIBRARY, Opaque, below_autograd
-from hpfilter_train.solver.system import Alpha, Order, prepare
-from hpfilter_train.solver.whittaker import like_given
+from hpfilter_train.solver.derivatives import Settings, SystemContext, solve, summed_like
+from hpfilter_train.solver.registry import LIBRARY, Opaque, below_autograd, refuse_derivative
+from hpfilter_train.solver.system import Alpha, Order, like_given, prepare
 
 _UNSUPPORTED = "A derivative of variance or leverage, a second one of logdet, or jvp through whittaker_posterior"
 
@@ -35,26 +34,39 @@ def whittaker_posterior(
     The variance is for noise of variance `1 / w`. `logdet` has the shape of `y` without time. It and `mean` are
     differentiable; a gradient through `variance` or `leverage` raises. With too few observations to fix the fit,
     `logdet` is −inf and the variance away from them is inf.
+
+    >>> posterior = whittaker_posterior(torch.tensor([1.0, torch.nan, 3.0]), alpha=1.0, order=1)
+    >>> posterior.variance
+    tensor([0.7500, 1.0000, 0.7500])
     """
     values, system, ranks = prepare(y, alpha, weights, times, order, check)
     mean = solve(values, None, system, ranks)
-    values, compiling = values.detach(), torch.compiler.is_compiling()
-    variance = (ops.variance if compiling else _variance)(values, *system, False)[0]
-    logdet = (ops.score if compiling else _score)(values, *system, [])[1]
+    values = values.detach()
+    if torch.compiler.is_compiling():
+        (variance,) = ops.variance(values, *system, False)
+        _objective, logdet = ops.score(values, *system, [])
+    else:
+        (variance,) = _variance(values, *system, False)
+        _objective, logdet = _score(values, *system, [])
     observed = ~values.isnan() & (system.weights > 0)
     leverage = (system.weights * variance.where(observed, 0)).to(mean.dtype)
-    mean, variance, leverage, logdet = (like_given(x, y) for x in (mean, variance, leverage, logdet.to(mean.dtype)))
-    return Posterior(mean, variance, leverage, logdet.squeeze(min(1, logdet.ndim - 1)))
+    logdet = like_given(logdet.to(mean.dtype), y)
+    time_axis = 0 if logdet.ndim == 1 else 1
+    return Posterior(like_given(mean, y), like_given(variance, y), like_given(leverage, y), logdet.squeeze(time_axis))
 
 
-def _variance(y: Tensor, weights: Tensor, times: Any, alphas: Any, orders: list[int], rows: bool) -> list[Tensor]:
-    def call(y: Tensor, weights: Tensor, times: Any, *alphas: Tensor) -> tuple[Tensor, ...]:
+def _variance(
+    y: Tensor, weights: Tensor, times: Tensor | None, alphas: list[Tensor], orders: list[int], rows: bool
+) -> list[Tensor]:
+    def call(y: Tensor, weights: Tensor, times: Tensor | None, *alphas: Tensor) -> tuple[Tensor, ...]:
         return tuple(ops.variance(y, weights, times, list(alphas), orders, rows))
 
     return list(Opaque.apply(call, _UNSUPPORTED, y, weights, times, *alphas))
 
 
-def _score(y: Tensor, weights: Tensor, times: Any, alphas: Any, orders: list[int], check: list[int]) -> Any:
+def _score(
+    y: Tensor, weights: Tensor, times: Tensor | None, alphas: list[Tensor], orders: list[int], check: list[int]
+) -> tuple[Tensor, Tensor]:
     return _Score.apply(Settings(orders, check), y, weights, times, *alphas)
 
 
@@ -64,28 +76,35 @@ class _Score(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(settings: Settings, *tensors: Any) -> tuple[Tensor, Tensor]:
-        return below_autograd(ops.score, *tensors[:3], list(tensors[3:]), settings.orders, settings.check)
+    def forward(
+        settings: Settings, y: Tensor, weights: Tensor, times: Tensor | None, *alphas: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        return below_autograd(ops.score, y, weights, times, list(alphas), settings.orders, settings.check or [])
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-        ctx.orders, ctx.what = inputs[0].orders, _UNSUPPORTED
-        ctx.mark_non_differentiable(output[0])
-        ctx.save_for_backward(*inputs[1:])
+    def setup_context(ctx: SystemContext, inputs: tuple, output: tuple[Tensor, Tensor]) -> None:
+        settings, *tensors = inputs
+        objective, _logdet = output
+        ctx.orders = settings.orders
+        ctx.mark_non_differentiable(objective)
+        ctx.save_for_backward(*tensors)
 
     @staticmethod
-    def backward(ctx: Any, _: Tensor, grad: Tensor) -> Any:
+    def backward(ctx: SystemContext, _objective: Tensor, grad: Tensor) -> tuple[Tensor | None, ...]:
         y, weights, times, *alphas = ctx.saved_tensors
-        variance, *rows = _variance(y, weights, times, alphas, ctx.orders, True)
+        variance, *of_rows = _variance(y, weights, times, alphas, ctx.orders, True)
         # A singular system has an infinite variance somewhere, and no gradient.
         regular = ~variance.isinf().any(1, keepdim=True)
-        dw, *dalphas = (
-            (grad * part).where(regular, 0).sum_to_size(given.shape).to(given.dtype)
-            for part, given in zip((variance.where(~y.isnan(), 0), *rows), (weights, *alphas), strict=True)
-        )
-        return None, None, dw, None, *dalphas
 
-    jvp = Opaque.jvp
+        def gradient(slope: Tensor, given: Tensor) -> Tensor:
+            return summed_like((grad * slope).where(regular, 0), given)
+
+        dweights = gradient(variance.where(~y.isnan(), 0), weights)
+        return None, None, dweights, None, *map(gradient, of_rows, alphas)
+
+    @staticmethod
+    def jvp(ctx: SystemContext, *_: Tensor | None) -> NoReturn:
+        refuse_derivative(_UNSUPPORTED)
 
 
 LIBRARY.impl("variance", _variance, "Autograd")

@@ -1,9 +1,9 @@
 """What all of our torch ops have in common: devices, vmap, autocast and the way into autograd."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import NoReturn, ParamSpec, Protocol, TypeVar
 
 import torch
 from torch import Tensor
@@ -14,8 +14,30 @@ from hpfilter_train.solver import native
 # Library.define, unlike custom_op, does not import the compiler on the first call.
 LIBRARY = torch.library.Library("hpfilter", "FRAGMENT")
 
+Arguments = ParamSpec("Arguments")
+Outputs = TypeVar("Outputs")
+# The axis that vmap maps over in one argument of an op, or in each tensor of a list.
+MappedAxis = int | Sequence[int | None] | None
+
+
+class Context(Protocol):
+    """The `ctx` of a `torch.autograd.Function`, which torch leaves untyped."""
+
+    saved_tensors: tuple[Tensor, ...]
+    needs_input_grad: tuple[bool, ...]
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None: ...
+    def save_for_forward(self, *tensors: Tensor | None) -> None: ...
+    def mark_non_differentiable(self, *tensors: Tensor) -> None: ...
+    def set_materialize_grads(self, value: bool) -> None: ...
+
+
+class VmapInfo(Protocol):
+    batch_size: int
+
 
 def widest(device: torch.device) -> torch.dtype:
+    """The most precise dtype of a device. Apple's GPUs have no float64."""
     return torch.float32 if device.type == "mps" else torch.float64
 
 
@@ -24,19 +46,24 @@ def transforms_active() -> bool:
     return torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
 
 
-def below_autograd(op: Callable[..., Any], *args: Any) -> Any:
+def below_autograd(op: Callable[Arguments, Outputs], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Outputs:
     with torch._C._AutoDispatchBelowAutograd():
-        return op(*args)
+        return op(*args, **kwargs)
 
 
-def define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
-    """An op whose tensors are all 3-D, with the series first. The first one has the full number of series."""
+def define(
+    schema: str, kernel: Callable[Arguments, Outputs], fake: Callable[..., Outputs]
+) -> Callable[Arguments, Outputs]:
+    """An op whose tensors are all 3-D, with the series first. The first one has the full number of series.
+
+    `fake` takes the kernel's arguments, and gives outputs of the right shape without filling them.
+    """
     name = LIBRARY.define(schema)
     op = getattr(torch.ops.hpfilter, name).default
     LIBRARY.impl(name, kernel, "CPU")
     LIBRARY.impl(name, _on_accelerator(kernel), "CompositeExplicitAutograd")
     torch.library.register_fake(op, fake, lib=LIBRARY)
-    torch.library.register_vmap(op, _folding(op), lib=LIBRARY)
+    torch.library.register_vmap(op, _vmap_rule(op), lib=LIBRARY)
     return op
 
 
@@ -51,35 +78,47 @@ def _warn_once(device: str) -> None:
     )
 
 
-def _on_accelerator(kernel: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: Any) -> Any:
-        device = args[0].device
+def _on_accelerator(kernel: Callable[..., Outputs]) -> Callable[..., Outputs]:
+    def call(first: Tensor, *others: object) -> Outputs:
+        device = first.device
         if device.type == "cuda" and native.cuda_architectures():
-            return kernel(*args)
+            return kernel(first, *others)
         _warn_once(device.type)
-        return tree_map_only(Tensor, lambda tensor: tensor.to(device), kernel(*tree_map_only(Tensor, Tensor.cpu, args)))
+        outputs = kernel(*tree_map_only(Tensor, Tensor.cpu, (first, *others)))
+        return tree_map_only(Tensor, lambda tensor: tensor.to(device), outputs)
 
     return call
 
 
-def _folding(op: Callable[..., Any]) -> Callable[..., Any]:
-    def rule(info: Any, axes: tuple[Any, ...], *args: Any) -> tuple[Any, Any]:
+def _vmap_rule(op: Callable[..., Outputs]) -> Callable[..., tuple[Outputs, object]]:
+    """The mapped axis is folded into the series, so that one call of the op serves all of it."""
+
+    def rule(info: VmapInfo, axes: tuple[MappedAxis, ...], first: Tensor, *others: object) -> tuple[Outputs, object]:
         size = info.batch_size
-        series = args[0].shape[1 if axes[0] == 0 else 0]
+        series = first.shape[1 if axes[0] == 0 else 0]
 
-        def fold(value: Any, axis: Any) -> Any:
-            if isinstance(value, list | tuple) and value and isinstance(value[0], Tensor):
-                return [fold(*pair) for pair in zip(value, axis or [None] * len(value), strict=True)]
-            if not isinstance(value, Tensor):
-                return value
-            stacked = value[None] if axis is None else value.movedim(axis, 0)
-            return stacked.expand(size, series, -1, -1).flatten(0, 1)
+        def fold(value: object, axis: MappedAxis) -> object:
+            if isinstance(value, Tensor):
+                stacked = value.movedim(axis, 0) if isinstance(axis, int) else value[None]
+                return stacked.expand(size, series, -1, -1).flatten(0, 1)
+            if isinstance(value, list | tuple):
+                item_axes = axis if isinstance(axis, Sequence) else [None] * len(value)
+                return [fold(item, item_axis) for item, item_axis in zip(value, item_axes, strict=True)]
+            return value
 
-        result = op(*map(fold, args, axes))
-        unfolded = tree_map_only(Tensor, lambda tensor: tensor.unflatten(0, (size, series)), result)
-        return unfolded, tree_map_only(Tensor, lambda _: 0, result)
+        outputs = op(*map(fold, (first, *others), axes))
+        unfolded = tree_map_only(Tensor, lambda tensor: tensor.unflatten(0, (size, series)), outputs)
+        return unfolded, tree_map_only(Tensor, lambda _: 0, outputs)
 
     return rule
+
+
+def refuse_derivative(what: str) -> NoReturn:
+    raise NotImplementedError(f"{what} is not supported. Detach what should carry no gradient.")
+
+
+class _OpaqueContext(Context, Protocol):
+    what: str
 
 
 class Opaque(torch.autograd.Function):
@@ -88,16 +127,17 @@ class Opaque(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(function: Callable[..., Any], what: str, *tensors: Tensor | None) -> Any:
+    def forward(function: Callable[..., Outputs], what: str, *tensors: Tensor | None) -> Outputs:
         return below_autograd(function, *tensors)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.what = inputs[1]
+    def setup_context(ctx: _OpaqueContext, inputs: tuple[object, ...], output: object) -> None:
+        _function, what, *_tensors = inputs
+        ctx.what = str(what)
 
     @staticmethod
-    def backward(ctx: Any, *_: Any) -> Any:
-        raise NotImplementedError(f"{ctx.what} is not supported. Detach what should carry no gradient.")
+    def backward(ctx: _OpaqueContext, *_: Tensor | None) -> NoReturn:
+        refuse_derivative(ctx.what)
 
     jvp = backward
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hpfilter_train.solver import ops
 from hpfilter_train.solver.registry import below_autograd, widest
-from hpfilter_train.solver.system import System, prepare
+from hpfilter_train.solver.system import System, in_rank, prepare
 
 # log10 of alpha / median_step^(2·order)
 LOWEST, HIGHEST = -4, 10
@@ -22,6 +22,11 @@ def select_alpha(
 
     The search covers 1e-4 to 1e10 with time counted in the median step. It takes the upper end for a series with at
     most `order + 1` observations, and for one that is a polynomial below the order. The result has no gradient.
+
+    >>> steps = torch.arange(200.0)
+    >>> y = (steps / 20).sin() + 0.1 * (steps**2).sin()
+    >>> 100 < float(select_alpha(y)) < 10_000
+    True
     """
     if isinstance(order, tuple | list):
         raise ValueError(f"order is {order!r}, but select_alpha chooses one alpha. Give a single order.")
@@ -32,7 +37,7 @@ def select_alpha(
     else:
         below_autograd(ops.score, values, *system, ranks)
         alpha = _select(values.detach().to(dtype), system, epsilon)
-    return alpha if ranks[0] == 3 else alpha[..., 0] if ranks[0] == 2 else alpha.reshape(1)
+    return in_rank(alpha, ranks[0])
 
 
 def _median_step(times: Tensor, observed: Tensor) -> Tensor:

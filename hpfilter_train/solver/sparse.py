@@ -5,11 +5,12 @@ Function on the same factor, transposed, so it can be differentiated again.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
+from hpfilter_train.solver.registry import Context
 from hpfilter_train.solver.system import require_device
 
 
@@ -17,6 +18,10 @@ def sparse_solve(A: Tensor, b: Tensor) -> Tensor:
     """Solve `A x = b` for a square COO or CSR matrix and `b [n]` or `[n, k]`, by SciPy's or CuPy's sparse LU.
 
     The gradient of `A` is sparse, with `A`'s pattern. A singular matrix raises `torch.linalg.LinAlgError`.
+
+    >>> A = torch.tensor([[2.0, 1.0], [0.0, 4.0]]).to_sparse()
+    >>> sparse_solve(A, torch.tensor([4.0, 8.0]))
+    tensor([1., 2.])
     """
     if A.layout not in (torch.sparse_coo, torch.sparse_csr) or A.dense_dim():
         raise TypeError(f"A has layout {A.layout}. Pass a sparse COO or CSR matrix, such as A.to_sparse_csr().")
@@ -60,12 +65,12 @@ class _StoredValues(torch.autograd.Function):
     """`A.values()`. torch's own backward of it has no second derivative for CSR."""
 
     @staticmethod
-    def forward(ctx: Any, A: Tensor) -> Tensor:
+    def forward(ctx: Context, A: Tensor) -> Tensor:
         ctx.save_for_backward(A)
         return A.values().clone()
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
+    def backward(ctx: Context, grad: Tensor) -> Tensor:
         return _WithValues.apply(ctx.saved_tensors[0].detach(), grad)
 
 
@@ -73,7 +78,7 @@ class _WithValues(torch.autograd.Function):
     """The pattern of a matrix with other values."""
 
     @staticmethod
-    def forward(ctx: Any, A: Tensor, values: Tensor) -> Tensor:
+    def forward(ctx: Context, A: Tensor, values: Tensor) -> Tensor:
         ctx.save_for_backward(A)
         values = values.clone(memory_format=torch.contiguous_format)
         if A.layout == torch.sparse_csr:
@@ -81,7 +86,7 @@ class _WithValues(torch.autograd.Function):
         return torch.sparse_coo_tensor(A.indices(), values, A.shape, is_coalesced=True, check_invariants=False)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+    def backward(ctx: Context, grad: Tensor) -> tuple[None, Tensor]:
         (A,) = ctx.saved_tensors
         return None, _StoredValues.apply(grad.sparse_mask(A) if grad.layout == torch.strided else _aligned(grad, A))
 
@@ -114,7 +119,7 @@ class _Factor:
         if not self._conditioned(values.double(), size):
             raise _singular()
 
-    def _export(self, tensor: Tensor) -> Any:
+    def _export(self, tensor: Tensor) -> object:
         return self.arrays.from_dlpack(tensor.contiguous() if self.cuda else tensor.cpu().contiguous())
 
     def _conditioned(self, values: Tensor, size: int) -> bool:
@@ -138,17 +143,24 @@ def _singular() -> Exception:
     )
 
 
+class _SolveContext(Context, Protocol):
+    factor: _Factor
+    transposed: bool
+
+
 class _SparseSolve(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, values: Tensor, b: Tensor, factor: _Factor, transposed: bool) -> Tensor:
+    def forward(ctx: _SolveContext, values: Tensor, b: Tensor, factor: _Factor, transposed: bool) -> Tensor:
         x = factor.solve(b, transposed)
-        ctx.factor, ctx.transposed = factor, transposed
+        ctx.factor = factor
+        ctx.transposed = transposed
         ctx.save_for_backward(values, x)
         return x
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        (values, x), factor = ctx.saved_tensors, ctx.factor
+    def backward(ctx: _SolveContext, grad: Tensor) -> tuple[Tensor | None, Tensor, None, None]:
+        values, x = ctx.saved_tensors
+        factor = ctx.factor
         u = _SparseSolve.apply(values, grad, factor, not ctx.transposed)
         if not ctx.needs_input_grad[0]:
             return None, u, None, None

@@ -1,10 +1,11 @@
-"""Brings the arguments of the Whittaker functions into the 3-D form that the ops take."""
+"""Brings the arguments of the Whittaker functions into the 3-D form that the ops take, and the results back."""
 
 from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from hpfilter_train.solver.native import MAX_ORDER, MAX_PENALTIES
@@ -13,30 +14,48 @@ from hpfilter_train.solver.registry import widest
 Alpha = float | Tensor | Sequence[float | Tensor]
 Order = int | Sequence[int]
 
+_KERNEL_DTYPES = (torch.float64, torch.float32)
 # A factor on the penalty rows that touch padding: enough to keep the padding determined, too little to matter.
 _UNTIED = 1e-30
 
 
 class System(NamedTuple):
+    """`A = diag(weights) + Σ Dᵀ diag(alpha) D`, in 3-D tensors whose size-1 axes are shared."""
+
     weights: Tensor
     times: Tensor | None
     alphas: list[Tensor]
     orders: list[int]
 
 
-def as_values(name: str, values: Any) -> Tensor:
+def as_values(name: str, values: Tensor | ArrayLike) -> Tensor:
     """A float32 or float64 tensor."""
-    values = torch.as_tensor(values) if not isinstance(values, Tensor) else values
-    if not values.is_floating_point():
-        raise TypeError(f"{name} has dtype {values.dtype}, but the result is fractional. Pass {name}.double().")
-    return values if values.dtype in (torch.float64, torch.float32) else values.float()
+    tensor = values if isinstance(values, Tensor) else torch.as_tensor(values)
+    if tensor.dtype in _KERNEL_DTYPES:
+        return tensor
+    if not tensor.is_floating_point():
+        raise TypeError(f"{name} has dtype {tensor.dtype}, but the result is fractional. Pass {name}.double().")
+    return tensor.float()
 
 
-def restore_dtype(result: Tensor, given: Any) -> Tensor:
+def restore_dtype(result: Tensor, given: Tensor | ArrayLike) -> Tensor:
     """Half precision is computed in float32, and stays so under autocast."""
     if not isinstance(given, Tensor) or given.dtype == result.dtype or torch.is_autocast_enabled(given.device.type):
         return result
     return result.to(given.dtype)
+
+
+def in_rank(cube: Tensor, rank: int) -> Tensor:
+    """`[B, T, C]` as `[T]`, `[B, T]` or itself."""
+    if rank == 3:
+        return cube
+    return cube.squeeze(2 if rank == 2 else (0, 2))
+
+
+def like_given(result: Tensor, given: Tensor | ArrayLike) -> Tensor:
+    """A `[B, T, C]` result in the rank and dtype in which `y` was given."""
+    rank = given.ndim if isinstance(given, Tensor) else torch.as_tensor(given).ndim
+    return restore_dtype(in_rank(result, rank), given)
 
 
 def require_device(name: str, tensor: Tensor, leader: str, device: torch.device) -> None:
@@ -44,15 +63,27 @@ def require_device(name: str, tensor: Tensor, leader: str, device: torch.device)
         raise ValueError(f"{name} is on {tensor.device}, but {leader} is on {device}. Move it with .to('{device}').")
 
 
+def _is_order(order: object) -> bool:
+    return isinstance(order, int | Integral) and not isinstance(order, bool) and 1 <= int(order) <= MAX_ORDER
+
+
 def as_orders(order: Order) -> list[int]:
-    orders: list[Any] = list(order) if isinstance(order, tuple | list) else [order]
-    valid = all(isinstance(k, Integral) and not isinstance(k, bool) and 1 <= int(k) <= MAX_ORDER for k in orders)
-    if not valid or not 1 <= len(orders) <= MAX_PENALTIES:
-        raise ValueError(f"order is {order!r}. Give a whole number from 1 to {MAX_ORDER}, or up to 6 in a tuple.")
-    return [int(k) for k in orders]
+    orders = order if isinstance(order, Sequence) else [order]
+    if not 1 <= len(orders) <= MAX_PENALTIES or not all(map(_is_order, orders)):
+        raise ValueError(
+            f"order is {order!r}. Give a whole number from 1 to {MAX_ORDER}, or up to {MAX_PENALTIES} in a tuple."
+        )
+    return [int(one) for one in orders]
 
 
-def _tensor(name: str, value: Any, y: Tensor) -> Tensor:
+def _as_cube(tensor: Tensor) -> Tensor:
+    if tensor.ndim == 3:
+        return tensor
+    return tensor.unsqueeze(2) if tensor.ndim == 2 else tensor.reshape(1, -1, 1)
+
+
+def _beside(y: Tensor, name: str, value: Tensor | ArrayLike) -> Tensor:
+    """`value` as a tensor of real numbers on the device of `y`."""
     if not isinstance(value, Tensor):
         value = torch.as_tensor(value, dtype=widest(y.device), device=y.device)
     if value.ndim == 0 and value.is_cpu:
@@ -63,72 +94,79 @@ def _tensor(name: str, value: Any, y: Tensor) -> Tensor:
     return value
 
 
-def _cube(tensor: Tensor) -> Tensor:
-    return tensor if tensor.ndim == 3 else tensor[..., None] if tensor.ndim == 2 else tensor.reshape(1, -1, 1)
-
-
-def _coefficient(name: str, value: Any, y: Tensor, steps: int) -> tuple[Tensor, int]:
+def _coefficient(name: str, value: float | Tensor, y: Tensor, steps: int) -> tuple[Tensor, int]:
+    """The weights or one alpha in 3-D, and the rank in which it was given."""
     if isinstance(value, float | int | Real):
-        return y.new_full((1, 1, 1), value, dtype=widest(y.device)), 0  # type: ignore[arg-type]
-    value = _tensor(name, value, y)
+        return y.new_full((1, 1, 1), value, dtype=widest(y.device)), 0
+    tensor = _beside(y, name, value)
     full = (steps,) if y.ndim == 1 else (y.shape[0], steps, *y.shape[2:])
-    fits = value.ndim in (0, y.ndim) or (value.ndim, y.ndim) == (2, 3)
-    if not fits or any(size != 1 and size != whole for size, whole in zip(value.shape, full, strict=False)):
-        rows = " Along time, alpha has T − order entries." if name != "weights" else ""
+    rank_fits = tensor.ndim in (0, y.ndim) or (tensor.ndim, y.ndim) == (2, 3)
+    if not rank_fits or any(size != 1 and size != whole for size, whole in zip(tensor.shape, full, strict=False)):
+        shapes = f"{list(full)} or {list(full[:2])}" if y.ndim == 3 else f"{list(full)}"
+        note = "" if name == "weights" else " Along time, alpha has T − order entries."
         raise ValueError(
-            f"{name} has shape {list(value.shape)}, which does not fit y of shape {list(y.shape)}. Give a scalar or "
-            f"shape {list(full)}{f' or {list(full[:2])}' if y.ndim == 3 else ''}, with 1 for any shared axis.{rows}"
+            f"{name} has shape {list(tensor.shape)}, which does not fit y of shape {list(y.shape)}. Give a scalar or "
+            f"shape {shapes}, with 1 for any shared axis.{note}"
         )
-    return _cube(value if value.dtype in (torch.float64, torch.float32) else value.float()), value.ndim
+    if tensor.dtype not in _KERNEL_DTYPES:
+        tensor = tensor.float()
+    return _as_cube(tensor), tensor.ndim
 
 
-def _times(times: Any, y: Tensor) -> tuple[Tensor, int]:
-    times = _tensor("times", times, y)
+def _times(given: Tensor, y: Tensor) -> tuple[Tensor, int]:
+    """The times in 3-D, and the rank in which they were given."""
+    times = _beside(y, "times", given)
     series, steps = (1, y.shape[0]) if y.ndim == 1 else y.shape[:2]
-    if (
-        not 1 <= times.ndim <= min(y.ndim, 2)
-        or times.shape[-1] != steps
-        or times.shape[:-1] not in ((), (1,), (series,))
-    ):
-        shapes = f"[{steps}]" + (f" or [{series}, {steps}]" if y.ndim > 1 else "")
+    rank_fits = 1 <= times.ndim <= min(y.ndim, 2)
+    if not rank_fits or times.shape[-1] != steps or times.shape[:-1] not in ((), (1,), (series,)):
+        shapes = f"[{steps}]" if y.ndim == 1 else f"[{steps}] or [{series}, {steps}]"
         raise ValueError(f"times has shape {list(times.shape)}, but y has shape {list(y.shape)}. Give {shapes}.")
     if times.requires_grad and torch.is_grad_enabled():
         raise NotImplementedError("The smoother has no gradient for times. Pass times.detach().")
-    return _cube(times.to(widest(y.device))), times.ndim
+    return _as_cube(times.to(widest(y.device))), times.ndim
+
+
+def _one_for_each(alpha: Alpha, order: Order, count: int) -> Sequence[float | Tensor]:
+    if isinstance(alpha, Sequence):
+        if len(alpha) == count:
+            return alpha
+    elif not isinstance(order, Sequence):
+        return [alpha]
+    raise ValueError(f"alpha does not match order={order!r}. Give one alpha for each order, both in tuples.")
 
 
 def prepare(
-    y: Any, alpha: Any, weights: Any, times: Any, order: Order, check: bool
+    y: Tensor | ArrayLike, alpha: Alpha, weights: float | Tensor | None, times: Tensor | None, order: Order, check: bool
 ) -> tuple[Tensor, System, list[int]]:
     """`y [B, T, C]`, its system, and the ops' `check` argument."""
-    y = as_values("y", y)
-    if not 1 <= y.ndim <= 3:
-        raise ValueError(f"y has shape {list(y.shape)}. Give [T], [B, T] or [B, T, C].")
-    orders, several = as_orders(order), isinstance(alpha, tuple | list)
-    if (isinstance(order, tuple | list) or several) and (not several or len(alpha) != len(orders)):
-        raise ValueError(f"alpha does not match order={order!r}. Give one alpha for each order, both in tuples.")
-    steps = y.shape[0 if y.ndim == 1 else 1]
-    weights, weights_rank = _coefficient("weights", 1.0 if weights is None else weights, y, steps)
-    times, times_rank = (None, 0) if times is None else _times(times, y)
+    values = as_values("y", y)
+    if not 1 <= values.ndim <= 3:
+        raise ValueError(f"y has shape {list(values.shape)}. Give [T], [B, T] or [B, T, C].")
+    orders = as_orders(order)
+    given_alphas = _one_for_each(alpha, order, len(orders))
+    steps = values.shape[0 if values.ndim == 1 else 1]
+    weights, weights_rank = _coefficient("weights", 1.0 if weights is None else weights, values, steps)
+    times, times_rank = (None, 0) if times is None else _times(times, values)
+    ranks = [values.ndim, weights_rank, times_rank]
     # Export needs sym_max, which torch 2.11 cannot compile for plain integers.
     at_least = max if isinstance(steps, int) else torch.sym_max
-    alphas = [
-        _coefficient("alpha", one, y, at_least(steps - k, 0))
-        for one, k in zip(alpha if several else [alpha], orders, strict=True)
-    ]
-    ranks = [y.ndim, weights_rank, times_rank, *(rank for _, rank in alphas)] if check else []
-    return _cube(y), System(weights, times, [one for one, _ in alphas], orders), ranks
+    alphas = []
+    for given_alpha, one_order in zip(given_alphas, orders, strict=True):
+        rows, rank = _coefficient("alpha", given_alpha, values, at_least(steps - one_order, 0))
+        alphas.append(rows)
+        ranks.append(rank)
+    return _as_cube(values), System(weights, times, alphas, orders), ranks if check else []
 
 
-def without_padding(y: Tensor, system: System, lengths: Any) -> tuple[System, Tensor]:
+def without_padding(y: Tensor, system: System, lengths: Tensor | Sequence[int]) -> tuple[System, Tensor]:
     """The system with everything beyond `lengths` cut loose, and the mask `[B, T, 1]` of the real steps."""
     lengths = torch.as_tensor(lengths)
     if lengths.shape != y.shape[:1] or lengths.is_floating_point():
         raise ValueError(f"lengths has shape {list(lengths.shape)}. Give one whole number for each of {len(y)} series.")
     ends = lengths.to(y.device, non_blocking=y.is_cuda)[:, None, None]
     real = torch.arange(y.shape[1], device=y.device)[:, None] < ends
-    alphas = [
-        torch.where(real[:, order:], alpha, (alpha.detach() * _UNTIED).clamp_min(torch.finfo(alpha.dtype).tiny))
-        for alpha, order in zip(system.alphas, system.orders, strict=True)
-    ]
+    alphas = []
+    for alpha, order in zip(system.alphas, system.orders, strict=True):
+        untied = (alpha.detach() * _UNTIED).clamp_min(torch.finfo(alpha.dtype).tiny)
+        alphas.append(torch.where(real[:, order:], alpha, untied))
     return System(system.weights.where(real, 0), system.times, alphas, system.orders), real

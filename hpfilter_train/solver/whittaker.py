@@ -1,6 +1,5 @@
 """The Whittaker smoother and the Hodrick–Prescott filter."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -8,13 +7,7 @@ from torch import Tensor, nn
 
 from hpfilter_train.solver.checks import reject_alpha
 from hpfilter_train.solver.derivatives import solve
-from hpfilter_train.solver.system import Alpha, Order, as_orders, prepare, restore_dtype, without_padding
-
-
-def like_given(result: Tensor, given: Tensor) -> Tensor:
-    """A `[B, T, C]` result in the rank and dtype in which `y` was given."""
-    rank = given.ndim if isinstance(given, Tensor) else torch.as_tensor(given).ndim
-    return restore_dtype(result if rank == 3 else result.squeeze(2 if rank == 2 else (0, 2)), given)
+from hpfilter_train.solver.system import Alpha, Order, as_orders, like_given, prepare, without_padding
 
 
 def whittaker_smooth(
@@ -40,6 +33,9 @@ def whittaker_smooth(
             weights do as well.
 
     A series with no observation gives NaN, and one with fewer than `order` the lowest polynomial through them.
+
+    >>> whittaker_smooth(torch.tensor([1.0, torch.nan, 3.0, 4.0]), alpha=10.0)
+    tensor([1., 2., 3., 4.])
     """
     values, system, ranks = prepare(y, alpha, weights, times, order, check)
     if lengths is None:
@@ -49,22 +45,35 @@ def whittaker_smooth(
 
 
 def hpfilter(y: Tensor, alpha: float | Tensor = 1600) -> tuple[Tensor, Tensor]:
-    """`(cycle, trend)` of the Hodrick–Prescott filter, in the order in which statsmodels returns them."""
+    """`(cycle, trend)` of the Hodrick–Prescott filter, in the order in which statsmodels returns them.
+
+    >>> cycle, trend = hpfilter(torch.tensor([1.0, 3.0, 2.0, 4.0]))
+    >>> trend.round(decimals=1)
+    tensor([1.3000, 2.1000, 2.9000, 3.7000])
+    """
     trend = whittaker_smooth(y, alpha)
     return torch.as_tensor(y) - trend, trend
 
 
 class WhittakerSmoother(nn.Module):
-    """`whittaker_smooth` with a learnable `log_alpha`: a scalar, or one for each order of a tuple."""
+    """`whittaker_smooth` with a learnable `log_alpha`: a scalar, or one for each order of a tuple.
+
+    >>> smoother = WhittakerSmoother(alpha=10.0)
+    >>> smoother(torch.tensor([1.0, 3.0, 2.0, 4.0])).square().sum().backward()
+    >>> bool(smoother.log_alpha.grad < 0)
+    True
+    """
 
     def __init__(self, alpha: float | Sequence[float] = 1600, order: Order = 2, *, check: bool = True) -> None:
         super().__init__()
         start = torch.as_tensor(alpha, dtype=torch.float64).detach()
-        shape = (len(as_orders(order)),) if isinstance(order, tuple | list) else ()
-        if start.numel() != math.prod(shape) or not as_orders(order):
+        count = len(as_orders(order))
+        shape = (count,) if isinstance(order, Sequence) else ()
+        if start.numel() != count:
             raise ValueError(f"alpha does not match order={order!r}. Give one number for each order.")
         reject_alpha("alpha", start)
-        self.order, self.check = order, check
+        self.order = order
+        self.check = check
         self.log_alpha = nn.Parameter(start.log().reshape(shape).to(torch.get_default_dtype()))
 
     @property
