@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpfilter_train.errors import InputError
+from hpfilter_train.errors import Caller, InputError, called_by
 from hpfilter_train.io.files import read_series
 from hpfilter_train.io.options import ReadOptions
 
@@ -34,7 +34,8 @@ HEADERS = {1: ["Time"], 2: ["DATE", "time"], 5: ["Year", "Month", "Day", "Hour",
 
 def read(tmp_path, content, name="table.csv", **options):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_series(str(tmp_path / name), ReadOptions(**options))
+    with called_by(Caller.COMMAND):
+        return read_series(str(tmp_path / name), ReadOptions(**options))
 
 
 def saved_somehow(dates, values, rng):
@@ -116,7 +117,7 @@ def test_these_dates_are_equal_steps(tmp_path, cells, step):
     ("text", "message", "remedy"),
     [
         ("date,a\n01/02/2024,1\n02/02/2024,2\n03/02/2024,3\n", "--date-format dmy", {"date_format": "%d/%m/%Y"}),
-        ("t,a\n1,1\n2,-9999\n3,3\n", "-9999 in row 3.*--missing=-9999", {"missing": -9999}),
+        ("t,a\n1,1\n2,-9999\n3,3\n", "-9999 in row 3.*--missing -9999", {"missing": -9999}),
         ("t,a\n1,1\n\n2,err\n3,3\n", "'a' holds 'err' in row 4", {"missing": "err"}),
         ("t,a\n1,err\n2,2\n3,3\n", "'a' holds 'err' in row 2", {"missing": "ERR"}),
         ("t,a\n1,1\n2,inf\n3,3\n", "infinite in row 3", {"missing": "inf,-inf"}),

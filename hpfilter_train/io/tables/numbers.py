@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hpfilter_train.errors import InputError
-from hpfilter_train.io.options import ReadOptions
+from hpfilter_train.io.options import DECIMAL_MARKS, ReadOptions, is_number, per_channel
 from hpfilter_train.io.tables.sheet import Sheet, is_text, matches, stripped
 
 MISSING_WORDS = (
@@ -58,8 +58,10 @@ class NumberReader:
 
     def __init__(self, sheet: Sheet, options: ReadOptions, notes: list[str]) -> None:
         self.sheet, self.notes = sheet, notes
-        self.style = {".": "point", ",": "comma"}.get(options.decimal, options.decimal)
-        self.gaps = pa.array([*MISSING_WORDS, *options.missing_words])
+        self.style = DECIMAL_MARKS.get(options.decimal or "")
+        self.gaps = pa.array(
+            [*MISSING_WORDS, *(word.lower() for _, word in per_channel(options.missing) if not is_number(word))]
+        )
         self._read: dict[Any, Numbers] = {}
 
     def is_numeric(self, name: Any) -> bool:

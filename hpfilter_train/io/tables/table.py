@@ -36,7 +36,7 @@ class Table:
         self.rows = rows = select_rows(sheet, self.numbers, options.where, self.time[0], self.stamps.wall)
         if len(rows) < len(sheet.frame):
             notes.append(f"{len(sheet.frame) - len(rows)} rows outside the filter stay as they are")
-        layer = match_names(options.quality, names, "--quality")[:1]
+        layer = quality.quality_layers(options, names)
         self.covariates = match_names(options.covariates, names, "--covariates")
         taken, utc = [*self.time, *layer, *self.covariates], self.stamps.utc[rows]
         self.ids, series = find_series(
@@ -46,8 +46,7 @@ class Table:
         self.timeline = Timeline.build(utc, series, options.merge_within, notes, self.stamps.wall[rows])
 
         bad = np.zeros(len(rows), bool) if sheet.rejected is None else sheet.rejected[rows]
-        if layer:
-            bad = bad | quality.rejected(self._layer(layer[0])[rows], options)
+        self.rules = quality.GapRules(options, names, self.channels, self.covariates)
         self.values = self._read(self.channels, bad)
         if np.isnan(self.values).all():
             cause = (
@@ -86,10 +85,12 @@ class Table:
         result = np.empty((len(self.rows), len(names)))
         for name, values in zip(names, result.T, strict=True):
             values[:] = stored = self.numbers.strict(name, self.rows)
-            quality.remove_missing(values, stored, self.options)
+            self.rules.remove_missing(name, values, stored)
+            for layer in self.rules.layers_of(name):
+                values[self.rules.rejected(layer, self._layer(layer)[self.rows])] = np.nan
             if bad is not None:
                 values[bad] = np.nan
-            quality.require_plausible(name, values, self.options, lambda index: self.sheet.place(self.rows[index]))
+            self.rules.require_plausible(name, values, lambda index: self.sheet.place(self.rows[index]))
         return result
 
     def __len__(self) -> int:
