@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from datetime import tzinfo
 
 import numpy as np
 
 from hpfilter_train.data.series import SECONDS, Step
+from hpfilter_train.errors import spelled
 from hpfilter_train.io.options import parse_duration
 
-# Stamps closer than the usual step divided by this are near repeats.
+# Stamps closer than their series' usual step divided by this are near repeats.
 NEAR = 100
+# With fewer steps than this, a series has no usual one.
+FEWEST_STEPS = 3
+# Monthly dates may wander by this many days, as the middle of the month and its last working day do.
+DAYS_OF_PLAY = 3
 
 
-def as_numbers(clock: np.ndarray, origin: Any) -> np.ndarray:
+def as_numbers(clock: np.ndarray, origin: np.ndarray | np.generic) -> np.ndarray:
     """Seconds since `origin` for dates; plain numbers stay in their own unit."""
     return (clock - origin) / np.timedelta64(1, "s") if clock.dtype.kind == "M" else clock - origin
 
@@ -26,52 +31,46 @@ def length_of(step: Step) -> float:
 
 @dataclass(frozen=True)
 class Timeline:
-    """Rows with one series and (nearly) one time share a slot. Slots are sorted by series, then by time."""
+    """Rows with one series and (nearly) one time share a slot. Slots are sorted by series, then by time.
+
+    >>> timeline = Timeline.build(np.array([4.0, 0.0, 2.0, 2.0]), np.zeros(4, int), None, [])
+    >>> timeline.slot.tolist(), timeline.times.tolist(), str(timeline.step)
+    ([2, 0, 1, 1], [0.0, 1.0, 2.0], '2 units')
+    """
 
     slot: np.ndarray  # [rows]
     first_row: np.ndarray  # [slots]
     starts: np.ndarray  # [series + 1], the first slot of each
-    clock: np.ndarray  # [slots] datetime64, or plain numbers
+    clock: np.ndarray  # [slots] datetime64, or plain numbers; in UTC if there are offsets
     times: np.ndarray  # [slots], counted in `step`
     step: Step
+    offsets: np.ndarray | None = None  # [slots] timedelta64, how far local time is ahead of the clock
+    zone: tzinfo | None = None  # of a typed column, which also knows the offsets between its stamps
 
     @classmethod
     def build(
         cls,
         stamps: np.ndarray,
         series: np.ndarray,
-        merge_within: Any,
+        merge_within: object,
         notes: list[str],
-        wall: np.ndarray | None = None,
+        offsets: np.ndarray | None = None,
+        zone: tzinfo | None = None,
     ) -> Timeline:
-        """`series` numbers each row's series from 0. `wall` is the local time, if the stamps are in UTC."""
-        dated = stamps.dtype.kind == "M"
+        """`series` numbers each row's series from 0. With `offsets` to local time, the `stamps` are in UTC."""
         order = np.lexsort((stamps, series))
-        series, at = series[order], as_numbers(stamps[order], stamps.min())
-        within, gaps = np.diff(series) == 0, np.diff(at)
-        steps = gaps[within & (gaps > 0)]
-        if merge_within is not None:
-            near = length_of(parse_duration(merge_within, "--merge-within", dated, zero=True))
-        else:
-            # The upper quartile, since half of the steps may themselves be near repeats.
-            near = float(np.quantile(steps, 0.75)) / NEAR if len(steps) > 2 else 0.0
-        new = np.r_[True, ~within | (gaps > near)]
-        if near and not new.all():
-            # A long dense stretch must not chain into one slot.
-            since = (at - at[new][new.cumsum() - 1]) // (near * (1 + 1e-9))
-            new[1:] |= np.diff(since) > 0
-        if repeats := int((~new).sum()):
+        opens_slot = _opens_slot(stamps[order], series[order], merge_within)
+        if repeats := int((~opens_slot).sum()):
             notes.append(f"{repeats} repeated or nearly repeated time stamps are combined for the fit")
         slot = np.empty(len(order), np.intp)
-        slot[order] = new.cumsum() - 1
-        first, series, at = order[new], series[new], at[new] if dated else stamps[order[new]]
-        within, unit = np.diff(series) == 0, "seconds" if dated else "units"
-        if dated and (months := _as_months((stamps if wall is None else wall)[first], within)) is not None:
-            at, unit = months, "months"
-        steps = np.diff(at)[within]
-        size = float(np.median(steps)) if len(steps) else 1.0
-        starts = np.r_[0, np.flatnonzero(~within) + 1, len(first)]
-        return cls(slot, first, starts, stamps[first], at / size, Step(size, unit))  # type: ignore[arg-type]
+        slot[order] = opens_slot.cumsum() - 1
+        first_row = order[opens_slot]
+        clock = stamps[first_row]
+        offsets = None if offsets is None else offsets[first_row]
+        same_series = np.diff(series[first_row]) == 0
+        starts = np.r_[0, np.flatnonzero(~same_series) + 1, len(first_row)]
+        times, step = _counted_in_steps(clock, offsets, same_series)
+        return cls(slot, first_row, starts, clock, times, step, offsets, zone)
 
     def first_and_last(self) -> tuple[np.ndarray, np.ndarray]:
         """Each series' first and last time, on the clock."""
@@ -80,22 +79,81 @@ class Timeline:
     def combine(self, values: np.ndarray) -> np.ndarray:
         """The mean of the observed `values [rows, ...]` in each slot."""
         if len(self.first_row) == len(self.slot):
-            return values if (np.diff(self.slot) == 1).all() else values[self.first_row]
+            in_order = (np.diff(self.slot) == 1).all()
+            return values if in_order else values[self.first_row]
         order = np.argsort(self.slot, kind="stable")
         cuts = np.searchsorted(self.slot[order], np.arange(len(self.first_row)))
         values = values[order]
         observed = ~np.isnan(values)
-        count = np.add.reduceat(observed, cuts, dtype=values.dtype)
-        return np.add.reduceat(np.where(observed, values, 0), cuts) / np.where(count > 0, count, np.nan)
+        counts = np.add.reduceat(observed, cuts, dtype=values.dtype)
+        sums = np.add.reduceat(np.where(observed, values, 0), cuts)
+        return sums / np.where(counts > 0, counts, np.nan)
 
 
-def _as_months(dates: np.ndarray, within: np.ndarray) -> np.ndarray | None:
+def _opens_slot(stamps: np.ndarray, series: np.ndarray, merge_within: object) -> np.ndarray:
+    """For rows sorted by series and time: whether each is more than a repeat of the one before."""
+    times = as_numbers(stamps, stamps.min())
+    gaps = np.diff(times)
+    same_series = np.diff(series) == 0
+    if merge_within is None:
+        is_step = same_series & (gaps > 0)
+        near = _usual_steps(gaps[is_step], series[1:][is_step], int(series[-1]) + 1)[series] / NEAR
+    else:
+        step = parse_duration(merge_within, spelled("merge_within"), stamps.dtype.kind == "M", zero=True)
+        near = np.full(len(times), length_of(step))
+    opens = np.r_[True, ~same_series | (gaps > near[1:])]
+    if not opens.all():
+        # A long dense stretch must not chain into one slot.
+        since_opening = times - times[opens][opens.cumsum() - 1]
+        window = since_opening // np.where(near > 0, near * (1 + 1e-9), np.inf)
+        opens[1:] |= np.diff(window) > 0
+    return opens
+
+
+def _usual_steps(steps: np.ndarray, series: np.ndarray, count: int) -> np.ndarray:
+    """The upper quartile of each series' own steps, since half of them may be near repeats; 0 if it has too few."""
+    steps = steps[np.lexsort((steps, series))]
+    counts = np.bincount(series, minlength=count)
+    enough = counts >= FEWEST_STEPS
+    position = (counts.cumsum() - counts + 0.75 * (counts - 1))[enough]
+    usual = np.zeros(count)
+    if enough.any():
+        # The lower neighbour, or one long pause in a short series would pass for its step.
+        usual[enough] = steps[np.floor(position).astype(int)]
+    return usual
+
+
+def _counted_in_steps(
+    clock: np.ndarray, offsets: np.ndarray | None, same_series: np.ndarray
+) -> tuple[np.ndarray, Step]:
+    if clock.dtype.kind != "M":
+        size = _median_step(clock, same_series)
+        return clock / size, Step(size, "units")
+    months = _as_months(clock if offsets is None else clock + offsets, same_series)
+    if months is not None:
+        size = _median_step(months, same_series)
+        return months / size, Step(size, "months")
+    seconds = as_numbers(clock, clock.min())
+    size = _median_step(seconds, same_series)
+    return seconds / size, Step(size, "seconds")
+
+
+def _median_step(times: np.ndarray, same_series: np.ndarray) -> float:
+    steps = np.diff(times)[same_series]
+    return float(np.median(steps)) if len(steps) else 1.0
+
+
+def _as_months(dates: np.ndarray, same_series: np.ndarray) -> np.ndarray | None:
     """The month numbers, if the dates are monthly, quarterly or yearly."""
-    months, days = dates.astype("datetime64[M]"), dates.astype("datetime64[D]")
-    if not within.any() or (np.diff(months.astype(int))[within] < 1).any():
+    months = dates.astype("datetime64[M]")
+    days = dates.astype("datetime64[D]")
+    if not same_series.any() or (np.diff(months.astype(int))[same_series] < 1).any():
         return None
-    spread = min(np.ptp((days - start.astype("datetime64[D]")).astype(int)) for start in (months, months + 1))
-    # A few days of play allow for the middle of the month and its last working day, but not for every 30th day.
-    steps = np.diff(days).astype(int)[within]
-    loosely = spread <= 3 and len(steps) >= 3 and ((steps % 30 != 0).any() and (steps % 28 != 0).any())
-    return (months - months.min()).astype(float) if spread == 0 or loosely else None
+    since_start = (days - months.astype("datetime64[D]")).astype(int)
+    before_end = ((months + 1).astype("datetime64[D]") - days).astype(int)
+    spread = min(np.ptp(since_start), np.ptp(before_end))
+    steps = np.diff(days).astype(int)[same_series]
+    # Every 28th or 30th day also stays near one day of the month for a while.
+    counts_days = (steps % 30 == 0).all() or (steps % 28 == 0).all()
+    roughly_monthly = spread <= DAYS_OF_PLAY and len(steps) >= FEWEST_STEPS and not counts_days
+    return (months - months.min()).astype(float) if spread == 0 or roughly_monthly else None

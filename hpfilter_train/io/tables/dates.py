@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, tzinfo
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,7 @@ class Stamps:
     wall: np.ndarray  # datetime64[us] as written, or plain numbers
     offset: np.ndarray | None = None  # timedelta64 ahead of UTC
     keep: bool = False  # whether the cells are written back as they are
+    zone: tzinfo | None = None  # of a typed column
 
     @property
     def utc(self) -> np.ndarray:
@@ -70,13 +71,17 @@ class Stamps:
         return pc.binary_join_element_wise(text, zones.take(which), "")
 
     def typed(self) -> pd.Series:
-        return pd.Series(self.wall) if self.offset is None else pd.Series(self.utc).dt.tz_localize("UTC")
+        if self.offset is None:
+            return pd.Series(self.wall)
+        return pd.Series(self.utc).dt.tz_localize("UTC").dt.tz_convert(self.zone or "UTC")
 
 
 def from_typed(column: pd.Series) -> Stamps:
     index = pd.DatetimeIndex(pa.array(column).to_pandas(date_as_object=False)).as_unit("us")
     wall = index.tz_localize(None).to_numpy()
-    return Stamps(wall, None if index.tz is None else wall - index.tz_convert(None).to_numpy(), keep=True)
+    return Stamps(
+        wall, None if index.tz is None else wall - index.tz_convert(None).to_numpy(), keep=True, zone=index.tz
+    )
 
 
 def looks_like_date(text: str) -> bool:

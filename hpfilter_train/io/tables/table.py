@@ -43,7 +43,8 @@ class Table:
             sheet, options, rows, utc, taken + match_names(options.channels, names, "--channels"), notes
         )
         self.channels = self._find_channels(names, [*taken, *self.ids], notes)
-        self.timeline = Timeline.build(utc, series, options.merge_within, notes, self.stamps.wall[rows])
+        offsets = None if self.stamps.offset is None else self.stamps.offset[rows]
+        self.timeline = Timeline.build(utc, series, options.merge_within, notes, offsets, self.stamps.zone)
 
         bad = np.zeros(len(rows), bool) if sheet.rejected is None else sheet.rejected[rows]
         self.rules = quality.GapRules(options, names, self.channels, self.covariates)
