@@ -7,9 +7,15 @@ from typing import Literal
 
 import numpy as np
 
+from hpfilter_train.data.quantities import Quantities
 from hpfilter_train.errors import InputError
 
 SECONDS = {"seconds": 1.0, "months": 365.2425 * 86400 / 12}
+_LARGER_UNITS = {"days": 86400, "hours": 3600, "minutes": 60}
+
+
+def _counted(size: float, plural: str) -> str:
+    return f"{size:g} {plural.removesuffix('s') if size == 1 else plural}"
 
 
 @dataclass(frozen=True)
@@ -21,11 +27,11 @@ class Step:
     unit: Literal["seconds", "months", "units"]
 
     def __str__(self) -> str:
-        size, unit = self.size, str(self.unit)
-        if unit == "seconds":
-            larger = (("days", 86400), ("hours", 3600), ("minutes", 60))
-            size, unit = next(((size / n, name) for name, n in larger if size >= n), (size, unit))
-        return f"{size:g} {unit[:-1] if size == 1 else unit}"
+        if self.unit == "seconds":
+            for name, seconds in _LARGER_UNITS.items():
+                if self.size >= seconds:
+                    return _counted(self.size / seconds, name)
+        return _counted(self.size, self.unit)
 
     def __truediv__(self, other: Step) -> float:
         if self.unit == other.unit:
@@ -58,6 +64,9 @@ class Series:
     covariate_names: tuple[str, ...] = ()
     positions: np.ndarray | None = None  # [N, 2] the row and column of each, if the series are pixels
     part: int = 0  # numbers the parts of a large source, so that each gets its own random draws
+    valid_range: np.ndarray | None = None  # [C, 2] the file's own limits in the data's units, infinite where open
+    # Set if the channels stand for other quantities, as a cosine and a sine stand for an angle.
+    encodes: Quantities | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -71,6 +80,12 @@ class Series:
 
     def label(self, index: int) -> str:
         return str(index if self.ids is None else self.ids[index])
+
+    def jointly(self, hidden: np.ndarray) -> np.ndarray:
+        """The mask `hidden [..., C]`, with an angle's sine hidden where its cosine is, as in a real gap."""
+        if self.encodes is None or not self.encodes.angles or hidden.shape[-1] == 1:
+            return hidden
+        return hidden[..., self.encodes.origins]
 
     def take(self, rows: np.ndarray | slice) -> Series:
         """The series at `rows`."""
