@@ -28,6 +28,7 @@ class Quantity:
     turn: float = DEGREES  # an angle's full circle
     signed: bool = False  # whether an angle runs from minus half a turn, not from 0
     guessed: bool = False
+    informed: bool = True  # whether the method can know of rain that an amount's own observations do not show
 
     @property
     def is_bounded(self) -> bool:

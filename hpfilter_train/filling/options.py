@@ -8,11 +8,11 @@ from numbers import Real
 
 from hpfilter_train.building import require_choice, require_count
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.io.options import ReadOptions, option
+from hpfilter_train.io.options import Listed, ReadOptions, option
 
 MOST_SAMPLES = 1000
 # The options that say how to fill without a model. The others say what to write.
-METHOD_OPTIONS = ("alpha", "order", "independent")
+METHOD_OPTIONS = ("alpha", "order", "independent", "kind", "bounds")
 Duration = str | float | timedelta
 
 
@@ -21,6 +21,10 @@ class FillOptions:
     alpha: float | None = option("use a plain smoother this stiff, with time counted in the median step", float)
     order: int | None = option("use a plain smoother with differences of this order, 1 to 6; by default 2", int)
     independent: bool = option("fill each series as if it were alone, as for unrelated patients", bool)
+    kind: Listed | None = option(
+        "what a channel is, such as wd=angle,state=code,kwh=total,rain=amount; plain overrides a guess"
+    )
+    bounds: Listed | None = option("hard limits for fills, bands and samples, such as rh=0:100,flow=0:")
     smooth: bool = option("replace the observed values too", bool)
     flag: bool = option("add <channel>_filled, true where a gap was filled", bool)
     std: bool = option("add <channel>_std, the predictive standard deviation", bool)
@@ -61,6 +65,6 @@ def from_keywords(keywords: Mapping[str, object]) -> tuple[ReadOptions, FillOpti
     for name in keywords:
         require_choice("An option of fill", name, [*filling, *reading])
     # The options check their own values.
-    read_options = ReadOptions(**{name: keywords[name] for name in reading if name in keywords})
+    read_options = ReadOptions(**{name: keywords[name] for name in reading if name in keywords})  # type: ignore[arg-type]
     fill_options = FillOptions(**{name: keywords[name] for name in filling if name in keywords})  # type: ignore[arg-type]
     return read_options, fill_options

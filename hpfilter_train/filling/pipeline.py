@@ -11,7 +11,6 @@ import numpy as np
 
 from hpfilter_train.data.estimate import Context, Estimate
 from hpfilter_train.data.series import Series
-from hpfilter_train.errors import InputError
 from hpfilter_train.filling import grid as grids
 from hpfilter_train.filling.options import FillOptions
 from hpfilter_train.io.files import reading
@@ -46,11 +45,6 @@ class FillJob:
 
     def estimate(self, series: Series) -> Estimate:
         estimate = self.method.predict(series)
-        if not isinstance(estimate, Estimate) or estimate.mean.shape != series.values.shape:
-            raise InputError(
-                f"{explain(self.method).name} must return an Estimate whose mean is shaped like the series' values, "
-                f"{list(series.values.shape)}. Correct its predict."
-            )
         # Nothing ties a fit to the level of a channel that the series never shows.
         never_observed = ~series.observed.any(axis=1, keepdims=True)
         if not never_observed.any():

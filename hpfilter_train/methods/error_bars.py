@@ -79,7 +79,7 @@ def _hide_in_copies(series: Series) -> tuple[Holdout, int]:
     per_round = HIDDEN_SHARE * max(1, int(series.observed.sum()))
     rounds = min(MOST_ROUNDS, math.ceil(round(ENOUGH_HIDDEN / per_round, 9)))
     copies = series.take(np.tile(np.arange(len(series)), rounds))
-    hidden = MixedMasking(HIDDEN_SHARE)(copies.observed, np.random.default_rng(0))
+    hidden = copies.jointly(MixedMasking(HIDDEN_SHARE)(copies.observed, np.random.default_rng(0)))
     enough_left = (copies.observed & ~hidden).sum(axis=1, keepdims=True) >= 2
     holdout = hold_out(copies, hidden & enough_left)
     if not holdout.hidden.any():
