@@ -14,9 +14,7 @@ from hpfilter_train.building import build
 from hpfilter_train.cli import configuration
 from hpfilter_train.models import reconstructor
 from hpfilter_train.solver import native
-from hpfilter_train.training.datamodule import TaskData
-from hpfilter_train.training.module import ReconstructionModule
-from hpfilter_train.training.task import Task
+from hpfilter_train.training import ReconstructionData, ReconstructionModule
 
 STEPS = 300
 HOOKS = ("on_train_batch_start", "on_before_backward", "on_before_optimizer_step")
@@ -27,8 +25,8 @@ def main() -> None:
         config = configuration.plain(
             compose("train", [*sys.argv[1:], "name=benchmark", f"data.steps_per_epoch={STEPS}"])
         )
-    task = Task.from_config(config)
-    module, data = ReconstructionModule(config, task.profile), TaskData(task, config)
+    data = ReconstructionData.from_config(config)
+    module = ReconstructionModule.from_config(config, data.profile)
     guards = [build(name, section) for name, section in config["callbacks"].items()]
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "limit_val_batches": 0}
     trainer = Trainer(**config["trainer"] | quiet | {"max_epochs": 1, "accelerator": "cpu"}, callbacks=guards)

@@ -6,6 +6,7 @@ defaults:
   - head: weights
   - loss: l1
   - optimizer: adamw
+  - scheduler: default
   - trainer: default
   - callbacks: default
   - logger: wandb
@@ -17,9 +18,11 @@ defaults:
 name: ${hydra:runtime.choices.experiment}
 seed: 0
 resume: null  # a run folder to continue
-trust: []  # the modules from outside the package that a resumed run may import
+init: null  # a run folder or checkpoint whose weights to start from
+trust: []  # the modules from outside the package that resume and init may import
+metrics: {}  # own torchmetrics, such as +metrics.r2._target_=torchmetrics.R2Score
 schedule:
-  warmup: 0.05  # the share of the steps before the learning rate peaks; a cosine then lowers it
+  warmup: 0.05  # with scheduler=default, the share of the steps before the learning rate peaks
 
 hydra:
   output_subdir: null

@@ -21,6 +21,12 @@ def station_run(tmp_path_factory):
     return folder / "run"
 
 
+@pytest.fixture
+def without_plots(monkeypatch):
+    """The plots at the end of a run take longer than a tiny run."""
+    monkeypatch.setattr("hpfilter_train.training.report.plot_tests", lambda *_: [])
+
+
 def pytest_collection_modifyitems(items):
     # The tests that compile go first, or one of them would run alone at the end.
     items.sort(key=lambda item: not any(name in item.nodeid for name in ("without_a_gpu", "cpp_example", "a_wheel")))

@@ -7,21 +7,28 @@ import re
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hydra.errors import MissingConfigException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from hpfilter_train.building import targets_in
 from hpfilter_train.errors import InputError
 from hpfilter_train.io.options import ReadOptions, is_number
+from hpfilter_train.training.parts import CONFIGS
 from hpfilter_train.training.records import read_mapping
 
-_PACKAGE = Path(__file__).parents[1]
-FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+Config = dict[str, Any]
+FOLDER = CONFIGS
+
 # Outside a sweep, their values are taken as typed, commas and all.
-_VERBATIM = ("resume", "hydra.run.dir", "data.path", *(f"data.{entry.name}" for entry in fields(ReadOptions)))
+_VERBATIM = ("resume", "init", "hydra.run.dir", "data.path", *(f"data.{entry.name}" for entry in fields(ReadOptions)))
+# A quoted value, a list, null or an interpolation.
+_HYDRA_SYNTAX = re.compile(r"""['"\[]|null$|.*\${""")
 _HARDWARE = ("accelerator", "devices", "num_nodes", "strategy")
+_FREE_WHEN_RESUMING = ("trainer", "callbacks", "logger")
+_HOW_TO_TRUST = "trust=[{}]"
 
 
 def completed(arguments: list[str]) -> list[str]:
@@ -29,33 +36,48 @@ def completed(arguments: list[str]) -> list[str]:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config-dir", "-cd")
     parser.add_argument("--multirun", "-m", action="store_true")
-    flags = parser.parse_known_args(arguments)[0]
-    for path in Path(flags.config_dir).rglob("*.yaml") if flags.config_dir else ():
-        if (FOLDER / path.relative_to(flags.config_dir)).exists() and not FOLDER.samefile(flags.config_dir):
-            raise InputError(f"{path} has the name of a built-in config, so Hydra would ignore it. Rename it.")
+    flags, _ = parser.parse_known_args(arguments)
+    if flags.config_dir:
+        _refuse_built_in_names(Path(flags.config_dir))
     result = []
     for argument in arguments:
         key, _, value = argument.partition("=")
-        if (
-            key in _VERBATIM
-            and not flags.multirun
-            and not is_number(value)
-            and not re.match(r"""['"\[]|null$|.*\${""", value)
-        ):
-            value = "'{}'".format(value.replace("'", r"\'"))
+        if key in _VERBATIM and not flags.multirun:
+            value = _quoted(value)
             argument = f"{key}={value}"
         result.append(argument)
         if key == "resume" and value != "null":
             if flags.multirun:
                 raise InputError("resume continues one run, so it cannot be part of a sweep. Leave out -m.")
-            read_mapping(Path(value.strip("'\"").replace(r"\'", "'")) / "run.json")
+            read_mapping(Path(_unquoted(value)) / "run.json")
             result.append(f"hydra.run.dir={value}")
     return result
 
 
-def plain(composed: DictConfig) -> dict[str, Any]:
+def _refuse_built_in_names(own: Path) -> None:
+    for path in own.rglob("*.yaml"):
+        if (FOLDER / path.relative_to(own)).exists() and not FOLDER.samefile(own):
+            raise InputError(f"{path} has the name of a built-in config, so Hydra would ignore it. Rename it.")
+
+
+def _quoted(value: str) -> str:
+    if is_number(value) or _HYDRA_SYNTAX.match(value):
+        return value
+    escaped = value.replace("'", r"\'")
+    return f"'{escaped}'"
+
+
+def _unquoted(value: str) -> str:
+    return value.strip("'\"").replace(r"\'", "'")
+
+
+def _key_of(override: str) -> str:
+    return override.lstrip("+~").partition("=")[0]
+
+
+def plain(composed: DictConfig) -> Config:
     """Resolved and in plain containers, which a checkpoint can hold."""
-    config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    config = cast(Config, OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
     data = config["data"]
     if "path" in data:
         path = Path(str(data["path"])).expanduser()
@@ -70,39 +92,55 @@ def plain(composed: DictConfig) -> dict[str, Any]:
     return config
 
 
-def resumed(composed: DictConfig, folder: Path, overrides: Sequence[str]) -> dict[str, Any]:
+def with_initial_network(config: Config, overrides: Sequence[str]) -> Config:
+    """For `init=RUN`: the config with that run's encoder and head, but for what the command says about them."""
+    # torch takes seconds to import, which a mistake in the command should not cost.
+    from hpfilter_train.models.checkpoint import find_checkpoint, read_checkpoint, require_trusted
+
+    path = find_checkpoint(str(config["init"])).absolute()
+    stored = read_checkpoint(path)["config"]
+    keys = [_key_of(override) for override in overrides]
+    result = config | {"init": str(path)}
+    for group in ("encoder", "head"):
+        if group in keys:
+            continue
+        require_trusted(stored[group], config["trust"], path, _HOW_TO_TRUST, known=[config[group]["_target_"]])
+        changed = {key.split(".")[1] for key in keys if key.startswith(f"{group}.")}
+        result[group] = stored[group] | {name: value for name, value in config[group].items() if name in changed}
+    return result
+
+
+def resumed(composed: DictConfig, folder: Path, overrides: Sequence[str]) -> Config:
     """The run's own config. Only the trainer, the callbacks and the logger may change."""
     from hpfilter_train.models.checkpoint import require_trusted
 
     stored = read_mapping(folder / "config.yaml")
     shipped = [name for file in FOLDER.rglob("*.yaml") for name in re.findall(r"_target_: (\S+)", file.read_text())]
-    own = [composed.trust] if isinstance(composed.trust, str) else composed.trust
-    require_trusted(stored, own, folder, "trust=[{}]", known=shipped)
+    # A requeued job cannot add `trust`, and its own command names the same classes.
+    named = targets_in(OmegaConf.to_container(composed))
+    require_trusted(stored, composed.trust, folder, _HOW_TO_TRUST, known=[*shipped, *named])
     config = OmegaConf.create(stored)
     for override in overrides:
-        key = override.lstrip("+~").partition("=")[0]
+        key = _key_of(override)
         value = OmegaConf.select(composed, key)
         if key in ("resume", "trust") or (key == "experiment" and composed.name == stored["name"]):
             continue
         if key == "trainer":
             config.trainer.update({name: value[name] for name in _HARDWARE})
-        elif key.partition(".")[0] in ("trainer", "callbacks", "logger"):
+        elif key.partition(".")[0] in _FREE_WHEN_RESUMING:
             OmegaConf.update(config, key, value, merge=False)
         elif composed.resume and OmegaConf.select(config, key) != value:
             raise InputError(
                 f"{override} cannot change a run that resumes with its own config. Leave it out or start a new run; "
                 "only trainer, callbacks and logger settings may change."
             )
-    return OmegaConf.to_container(config)  # type: ignore[return-value]
+    return cast(Config, OmegaConf.to_container(config))
 
 
 def explain(error: BaseException) -> str:
+    """The message for a mistake. Hydra's own are long, and name no alternative."""
     if isinstance(error, InputError):
-        # The readers name their options as flags.
-        flags = "|".join(entry.name.replace("_", "-") for entry in fields(ReadOptions))
-        return re.sub(
-            f"--({flags})\\b(?:[ =](?=[A-Z0-9'-]|dmy|mdy|ymd|none|point|comma|inf|number))?", _as_key, str(error)
-        )
+        return str(error)
     if isinstance(error, MissingMandatoryValue):
         return f"{error.full_key} is required by this experiment. Add {error.full_key}=VALUE to the command."
     if isinstance(error, MissingConfigException) and error.options:
@@ -110,19 +148,18 @@ def explain(error: BaseException) -> str:
         return _unknown(f"There is no {group} named {name!r}.", name, error.options)
     if isinstance(error, MissingConfigException) and str(error.missing_cfg_file).startswith("hydra/"):
         return f"{error.missing_cfg_file} is not installed. Run `pip install 'hpfilter-train[sweep]'`."
-    parent = getattr(error.__cause__, "parent_node", None)
-    if isinstance(parent, DictConfig):
-        key = str(error.__cause__.full_key)  # type: ignore[union-attr]
-        groups = [path.name for path in FOLDER.iterdir() if path.is_dir() and "." not in key]
-        return _unknown(f"There is no setting {key!r}.", key.rpartition(".")[2], [*map(str, parent), *groups])
+    cause = error.__cause__
+    if isinstance(cause, OmegaConfBaseException) and isinstance(cause.parent_node, DictConfig):
+        section, _, name = str(cause.full_key).rpartition(".")
+        choices = [str(key) for key in cause.parent_node]
+        if not section:
+            choices += [path.name for path in FOLDER.iterdir() if path.is_dir()]
+        return _unknown(f"There is no setting {str(cause.full_key)!r}.", name, choices)
     return str(error).partition("Config search path")[0].strip()
-
-
-def _as_key(flag: re.Match[str]) -> str:
-    return f"data.{flag[1].replace('-', '_')}{'=' * (flag[0][-1] in ' =')}"
 
 
 def _unknown(problem: str, name: str, choices: Sequence[str]) -> str:
     valid = sorted({choice for choice in choices if not choice.startswith("_")})
-    guess = "".join(f" Did you mean {match!r}?" for match in difflib.get_close_matches(name, valid, 1))
+    matches = difflib.get_close_matches(name, valid, 1)
+    guess = f" Did you mean {matches[0]!r}?" if matches else ""
     return f"{problem}{guess} Choose one of: {', '.join(valid)}."

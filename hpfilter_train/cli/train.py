@@ -1,80 +1,103 @@
 """The `hpfilter-train` command, which `python train.py` also runs."""
 
+import glob
 import math
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import hydra
+from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from hpfilter_train.cli import configuration
 from hpfilter_train.cli.signals import terminating
+from hpfilter_train.cli.unread import unread_settings, warning_about
 from hpfilter_train.errors import Caller, InputError, called_by
+from hpfilter_train.training import cluster
 from hpfilter_train.training.records import RunRecord
 
 
 def _job(composed: DictConfig) -> float | None:
-    # A launcher runs this in another process.
-    with called_by(Caller.CONFIG):
-        return _run_job(composed)
-
-
-def _run_job(composed: DictConfig) -> float | None:
     """Returns the validation MAE, which is what a sweep minimises."""
     context = HydraConfig.get()
-    folder, sweeping = Path(context.runtime.output_dir), context.mode == RunMode.MULTIRUN
     try:
-        # SLURM starts a requeued job with its first command line.
-        resume = bool(composed.resume) or ("SLURM_RESTART_COUNT" in os.environ and (folder / "run.json").exists())
-        if resume:
-            config, record = configuration.resumed(composed, folder, context.overrides.task), RunRecord.read(folder)
-        else:
-            config = configuration.plain(composed)
-            sweep = "/".join(Path(context.sweep.dir).parts[-2:]) if sweeping else None
-            record = RunRecord(context.job.override_dirname or f"experiment={composed.name}", sweep)
-        if sweeping and config["trainer"]["strategy"] == "ddp" and not _launched_as_ranks():
-            # Lightning's ddp runs the command again for each rank, and with it the whole sweep.
-            config["trainer"]["strategy"] = "ddp_spawn"
-        return _train(config, folder, record, resume, sweeping and "Optuna" in context.sweeper._target_)
+        # Here, since a launcher runs this function in another process.
+        with called_by(Caller.CONFIG):
+            return _train(_describe_job(composed, context), context)
     except InputError as error:
-        if sweeping:
+        if context.mode == RunMode.MULTIRUN:
             print(f"Job {context.job.num} failed: {error}", file=sys.stderr)
         raise
     finally:
         # Hydra has made the folder, even for a mistake or for a rank that writes nothing.
         with suppress(OSError):
-            folder.rmdir()
+            Path(context.runtime.output_dir).rmdir()
 
 
-def _train(config: dict[str, Any], folder: Path, record: RunRecord, resume: bool, optuna: bool) -> float | None:
+@dataclass(frozen=True)
+class _Job:
+    config: configuration.Config
+    folder: Path
+    record: RunRecord
+    resume: bool
+
+
+def _describe_job(composed: DictConfig, context: HydraConf) -> _Job:
+    folder = Path(context.runtime.output_dir)
+    overrides = list(context.overrides.task)
+    command = [str(context.job.config_name), *overrides]
+    sweeping = context.mode == RunMode.MULTIRUN
+    neighbours = folder.parent.parent.glob(f"*/{glob.escape(folder.name)}") if sweeping else folder.parent.glob("*")
+    earlier = folder if composed.resume else cluster.run_before_requeue(folder, neighbours, command)
+    if earlier is not None:
+        config = configuration.resumed(composed, earlier, overrides)
+        record = RunRecord.read(earlier)
+    else:
+        config = configuration.plain(composed)
+        if config.get("init"):
+            config = configuration.with_initial_network(config, overrides)
+        record = RunRecord(
+            name=context.job.override_dirname or f"experiment={composed.name}",
+            sweep="/".join(Path(context.sweep.dir).parts[-2:]) if sweeping else None,
+            unread=unread_settings(config, OmegaConf.to_yaml(composed), overrides),
+            slurm_job=cluster.slurm_job(),
+            command=command,
+        )
+    if sweeping:
+        config["trainer"]["strategy"] = cluster.strategy_in_sweep(config["trainer"])
+    return _Job(config, earlier or folder, record, resume=earlier is not None)
+
+
+def _train(job: _Job, context: HydraConf) -> float | None:
+    if job.record.unread:
+        print(warning_about(job.record.unread), file=sys.stderr)
     # Imported late, so that a mistake in the command fails fast, and debug=cuda takes effect before CUDA starts.
     from hpfilter_train.training import GuardError
     from hpfilter_train.training.run import train
 
     try:
-        report = train(config, folder, record, resume=resume)
+        report = train(job.config, job.folder, job.record, resume=job.resume)
     except GuardError as error:
-        if not optuna:
+        if context.mode != RunMode.MULTIRUN or "Optuna" not in context.sweeper._target_:
             raise
         # A trial that raises would end the study.
         print(f"This trial failed: {error}", file=sys.stderr)
         return math.inf
     if report is None:
         return None
-    print(f"\n{report.text}\nFill a file with: hpfilter fill INPUT OUTPUT --model {folder}")
+    print(f"\n{report.text}")
+    if job.record.unread:
+        print(warning_about(job.record.unread))
+    print(f"Fill a file with: hpfilter fill INPUT OUTPUT --model {job.folder}")
     return report.metrics["val/mae"]
-
-
-def _launched_as_ranks() -> bool:
-    return "TORCHELASTIC_RUN_ID" in os.environ or int(os.environ.get("SLURM_NTASKS", 1)) > 1
 
 
 @contextmanager
@@ -96,7 +119,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:
         command = [sys.argv[0], *configuration.completed(arguments)]
-        with _as_process(command), terminating(), called_by(Caller.CONFIG):
+        with _as_process(command), terminating():
             hydra.main(str(configuration.FOLDER), "train", version_base="1.3")(_job)()
     except (InputError, HydraException, OmegaConfBaseException) as error:
         print(f"Error: {configuration.explain(error)}", file=sys.stderr)

@@ -1,13 +1,19 @@
-"""Training data from the bundled cube or from the user's file."""
+"""Training data from the bundled cube, or from the user's file or object."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hpfilter_train.building import require_choice, require_count
+from hpfilter_train.building import require_count
 from hpfilter_train.data.series import Series, dated_series
+from hpfilter_train.errors import InputError, spelled
+
+if TYPE_CHECKING:
+    from hpfilter_train.io.options import ReadOptions
 
 SENTINEL2 = Path(__file__).parents[1] / "data" / "bundled" / "sentinel2_romania.npz"
 
@@ -30,10 +36,38 @@ def load_file(path: str, max_series: int | None = None, **options: Any) -> Serie
     """Any file that `hpfilter fill` reads, with the same reader options."""
     # The readers need pandas, which a model in use does not.
     from hpfilter_train.io.files import read_series
+
+    return read_series(str(path), _read_options(options, max_series), max_series=max_series)
+
+
+def load_object(data: object, options: Mapping[str, Any], *, quiet: bool = False) -> Series:
+    """A path, or an object that `fill` takes. The options are the reader's, `max_series`, and an array's `times`."""
+    if isinstance(data, Series):
+        if options:
+            raise InputError(f"These series are read already, so {', '.join(options)} would do nothing. Leave it out.")
+        return data
+    if isinstance(data, str | os.PathLike):
+        return load_file(os.fspath(data), **options)
+    from hpfilter_train.io.files import describe_guesses
+    from hpfilter_train.io.objects import open_object
+
+    reading = dict(options)
+    max_series = reading.pop("max_series", None)
+    times = reading.pop("times", None)
+    notes: list[str] = []
+    series = open_object(data, _read_options(reading, max_series), notes, times).sample(max_series)
+    if notes and not quiet:
+        print(describe_guesses(notes))
+    return series
+
+
+def _read_options(options: Mapping[str, Any], max_series: int | None) -> "ReadOptions":
     from hpfilter_train.io.options import ReadOptions
 
+    known = [field.name for field in fields(ReadOptions)]
     for name in options:
-        require_choice("An option under data", name, [field.name for field in fields(ReadOptions)])
+        if name not in known:
+            raise InputError(f"There is no option {spelled(name)}. The reader's options are: {', '.join(known)}.")
     if max_series is not None:
-        require_count("data.max_series", max_series)
-    return read_series(str(path), ReadOptions(**options), max_series=max_series)
+        require_count(spelled("max_series"), max_series)
+    return ReadOptions(**options)

@@ -12,31 +12,57 @@ from hpfilter_train.data.batch import Batch, to_batch
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError
+from hpfilter_train.models.encoder_limit import EncoderLimit, find_limit
 from hpfilter_train.models.features import describe
 from hpfilter_train.models.heads import Reconstruction
 
+# The size of the dry run that finds the encoder's input and output widths, so that it need not declare them.
+_DRY_SERIES = 2
+_DRY_STEPS = 32
+
 
 class Reconstructor(nn.Module):
-    """Maps a normalised batch to its reconstruction, with the encoder and head that a config names."""
+    """Maps a normalised batch to its reconstruction, with the encoder and head that a config names.
 
-    def __init__(self, config: Mapping[str, Any], profile: Profile) -> None:
+    A new network is given its training `window`, and finds out whether its encoder takes longer series. A stored one
+    has the answer in its config, as `encoder_limit`.
+    """
+
+    def __init__(self, config: Mapping[str, Any], profile: Profile, window: int | None = None) -> None:
         super().__init__()
         self.profile = profile
-        # A dry run finds the sizes, so that an encoder need not declare them.
-        example = describe(example_batch(profile, 2, 32), profile)
-        self.encoder = build("encoder", config["encoder"], example["features"].shape[2])
-        with torch.no_grad():
-            encoded = self.encoder.eval()(example["features"], example["times"], example["lengths"])
-        if not isinstance(encoded, Tensor) or encoded.ndim != 3 or encoded.shape[:2] != example["times"].shape:
-            found = list(encoded.shape) if isinstance(encoded, Tensor) else type(encoded).__name__
-            raise InputError(f"The encoder returns {found} for 2 series of 32 steps. Make it return [2, 32, width].")
-        self.head = build("head", config["head"], encoded.shape[2], len(profile.channels))
+        example = describe(example_batch(profile, _DRY_SERIES, _DRY_STEPS), profile)
+        features = example["features"].shape[2]
+        self.encoder = build("encoder", config["encoder"], features).eval()
+        self.limit: EncoderLimit | None = None
+        if window is not None:
+            self.limit = find_limit(self.encoder, features, window)
+        elif config.get("encoder_limit"):
+            self.limit = EncoderLimit(**config["encoder_limit"])
+        self.head = build("head", config["head"], self._encoded_width(example), len(profile.channels))
         self.train()
 
+    def _encoded_width(self, example: Batch) -> int:
+        with torch.no_grad():
+            encoded = self._run_encoder(example)
+        if isinstance(encoded, Tensor) and encoded.ndim == 3 and encoded.shape[:2] == (_DRY_SERIES, _DRY_STEPS):
+            return encoded.shape[2]
+        found = list(encoded.shape) if isinstance(encoded, Tensor) else type(encoded).__name__
+        raise InputError(
+            f"The encoder returns {found} for {_DRY_SERIES} series of {_DRY_STEPS} steps. Make it return "
+            f"[{_DRY_SERIES}, {_DRY_STEPS}, width]."
+        )
+
+    def _run_encoder(self, batch: Batch) -> Tensor:
+        if self.limit is None:
+            return self.encoder(batch["features"], batch["times"], batch["lengths"])
+        return self.limit.encode(self.encoder, batch["features"], batch["times"], batch["lengths"])
+
     def encode(self, batch: Batch) -> tuple[Tensor, Batch]:
+        """The encoder's output, and the batch with its features."""
         with torch.no_grad():
             batch = describe(batch, self.profile)
-        return self.encoder(batch["features"], batch["times"], batch["lengths"]), batch
+        return self._run_encoder(batch), batch
 
     def forward(self, batch: Batch) -> Reconstruction:
         result = self.head(*self.encode(batch))

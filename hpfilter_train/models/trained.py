@@ -24,6 +24,7 @@ from hpfilter_train.methods.method import Explanation, Method
 from hpfilter_train.methods.scoring import tune_whittaker
 from hpfilter_train.models.calibration import Calibration, choose_shares, fit_errors, tune_fallback
 from hpfilter_train.models.checkpoint import network_weights
+from hpfilter_train.models.encoder_limit import DeclaresLongest
 from hpfilter_train.models.familiarity import warn_if_unfamiliar
 from hpfilter_train.models.reconstructor import Reconstructor, example_batch
 
@@ -83,7 +84,8 @@ class TrainedModel:
         except RuntimeError as error:
             raise InputError(f"The stored weights do not fit their classes; restore those. {error}") from error
         self.network.eval().requires_grad_(False).to(device)
-        self.longest: int = getattr(self.network.encoder, "longest", LONGEST)
+        encoder = self.network.encoder
+        self.longest = encoder.longest if isinstance(encoder, DeclaresLongest) else LONGEST
         self._adopt(Calibration.from_plain(checkpoint.get("calibration", {})))
 
     @property
@@ -151,8 +153,9 @@ class TrainedModel:
         if self.calibration.errors is None:
             raise InputError(
                 "This checkpoint has no error bars, since only best.ckpt of a finished run is calibrated. Give the "
-                f"run folder, after finishing the run with resume=RUN if it was interrupted, or leave out "
-                f"{spelled('std')} and {spelled('interval')}."
+                f"run folder, after finishing the run with resume=RUN if it was interrupted; under your own "
+                f"Trainer, call the module's calibrate before you save it. Or leave out {spelled('std')} and "
+                f"{spelled('interval')}."
             )
         return self.calibration.errors
 

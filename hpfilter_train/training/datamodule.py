@@ -1,46 +1,186 @@
-"""The batches that Lightning trains and validates on."""
+"""The batches that Lightning trains, validates, tests and predicts on."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+import json
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 
+from hpfilter_train.building import Section, build
 from hpfilter_train.data.batch import Batch, to_batch, to_device
-from hpfilter_train.data.batching import series_per_batch
-from hpfilter_train.training.task import Task
+from hpfilter_train.data.batching import CPU, series_per_batch
+from hpfilter_train.data.masking import Masking
+from hpfilter_train.data.profile import Profile
+from hpfilter_train.data.series import Series
+from hpfilter_train.data.splits import CellSplit, DateSplit, Holdout, Split, TimeSplit
+from hpfilter_train.errors import spelled
+from hpfilter_train.training.module import ReconstructionModule
+from hpfilter_train.training.parts import built_in, section_of
+from hpfilter_train.training.streaming import stacked
+from hpfilter_train.training.task import Task, TaskSettings, TrainingSource, call_data_target
+from hpfilter_train.training.transfer import in_order_of
 
-LONGEST_VALIDATION = 1024
+# Longer series are scored in pieces of this many steps.
+LONGEST_SCORED = 1024
 
 
-class TaskData(LightningDataModule):
-    def __init__(self, task: Task, config: dict[str, Any]) -> None:
+class ReconstructionData(LightningDataModule):
+    """Series with held-out cells for validation and test, and freshly masked windows of the rest for training.
+
+    Args:
+        data: A path; a pandas, xarray or NumPy object, as `fill` takes them; or a torch Dataset with one series in
+            each item, which is streamed.
+        window: The steps in a training sample.
+        masking: What training hides: the name of a config in the `masking` group, or a masking.
+        split: What is held out. By default `CellSplit()`; `DateSplit()` suits images.
+        normalize: `standard` or `none`.
+        validation_cells: About how many cells are looked at after each epoch. The test looks at all.
+        seed: Of the windows and masks. The held-out cells do not depend on it.
+        options: The reader options of `fill`, `times` for an array, and `max_series` to use a fixed sample.
+
+    >>> import numpy as np
+    >>> waves = np.sin(np.arange(500)[:, None] / [5, 9])
+    >>> data = ReconstructionData(waves, window=48, batch_size=8)
+    >>> batch = next(iter(data.train_dataloader()))
+    >>> list(batch["values"].shape)
+    [8, 48, 2]
+    """
+
+    def __init__(
+        self,
+        data: object,
+        *,
+        window: int = 96,
+        batch_size: int = 32,
+        steps_per_epoch: int = 100,
+        masking: str | Masking = "mixed",
+        split: Callable[[Series], Split] | None = None,
+        normalize: str = "standard",
+        validation_cells: int = 250_000,
+        seed: int = 0,
+        **options: object,
+    ) -> None:
         super().__init__()
-        self.task, self.seed, self.steps = task, config["seed"], config["data"]["steps_per_epoch"]
-        self.overfitting = bool(config.get("trainer", {}).get("overfit_batches"))
-        self.validation = task.validation.thinned(config["data"]["validation_cells"]).in_windows(LONGEST_VALIDATION)
+        self.settings = TaskSettings(
+            masking=build("masking", built_in("masking", masking)) if isinstance(masking, str) else masking,
+            split=split or CellSplit(),
+            normalize=normalize,
+            window=window,
+            batch_size=batch_size,
+            steps_per_epoch=steps_per_epoch,
+            validation_cells=validation_cells,
+            seed=seed,
+        )
+        self._source = TrainingSource.of(data, options)
+        self._file_options = _file_options(data, options)
+        self.task = Task.new(self._source, self.settings)
+        self._warn_of_shared_dates()
 
-    def train_dataloader(self) -> Any:
-        return _Epoch(self)
+    @classmethod
+    def from_config(cls, config: Section, earlier: Profile | None = None) -> ReconstructionData:
+        """The data of a run. `earlier` is the profile of the weights that it starts from."""
+        # The settings come first, since reading may take long.
+        settings = TaskSettings.from_config(config)
+        data = cls(call_data_target(config), **vars(settings))
+        if earlier is not None:
+            data.task = Task.new(data._source, settings, earlier)
+        return data
+
+    def _warn_of_shared_dates(self) -> None:
+        stream = self._source.stream
+        if stream is not None and stream.has_more and isinstance(self.settings.split, DateSplit | TimeSplit):
+            warnings.warn(
+                f"The dates are held out only in the {len(stream.sample)} series that are scored, and training sees "
+                f"them in the Dataset's others. If the series share their noise, the errors look too small. Set "
+                f"{spelled('split')} to a CellSplit or a SeriesSplit to score what this can measure.",
+                stacklevel=3,
+            )
+
+    @property
+    def profile(self) -> Profile:
+        """The channels, the time step and the normalisation."""
+        return self.task.profile
+
+    def description(self) -> dict[str, Any]:
+        """The `data` and `masking` sections that a checkpoint records."""
+        data = {"window": self.settings.window, "split": section_of(self.settings.split), **self._file_options}
+        return {"data": data, "masking": section_of(self.settings.masking)}
+
+    def setup(self, stage: str) -> None:
+        module = self.trainer.lightning_module if self.trainer else None
+        if isinstance(module, ReconstructionModule):
+            self.task = self.task_for(module.profile)
+
+    def task_for(self, profile: Profile) -> Task:
+        """A model that was built for other data must get these in its own channel order and normalisation."""
+        if profile.to_plain() == self.profile.to_plain():
+            return self.task
+        return Task.for_model(self._source, self.settings, profile)
+
+    def train_dataloader(self) -> Iterable[Batch]:
+        return _Batches(self.settings.steps_per_epoch, self.training_batch)
 
     def training_batch(self, index: int) -> Batch:
         """A function of the seed, epoch, rank and index alone, so that a resumed run sees the same batches."""
-        assert self.trainer is not None
-        epoch = 0 if self.overfitting else self.trainer.current_epoch
-        return self.task.sampler(np.random.default_rng([self.seed, epoch, self.trainer.global_rank, index]))
+        epoch = 0
+        if self.trainer is not None and not self.trainer.overfit_batches:  # type: ignore[attr-defined]
+            epoch = self.trainer.current_epoch
+        return self.task.sampler(np.random.default_rng([self.settings.seed, epoch, self._rank, index]))
 
-    def val_dataloader(self) -> Any:
-        assert self.trainer is not None
-        holdout, ranks = self.validation, self.trainer.world_size
-        size = series_per_batch(holdout.target.shape[1], holdout.target.shape[2], self.trainer.strategy.root_device)
-        rounds = -(-len(holdout.series) // (size * ranks))
-        batches = []
-        for rows in np.array_split(np.arange(len(holdout.series)), rounds * ranks)[self.trainer.global_rank :: ranks]:
-            # Every rank needs as many batches. One that has no series left gets a batch that scores nothing.
-            part = holdout.take(rows if len(rows) else slice(1))
-            batches.append(to_batch(part.series, part.target if len(rows) else np.full_like(part.target, np.nan)))
-        return torch.utils.data.DataLoader(batches, batch_size=None, generator=torch.Generator())  # type: ignore[arg-type]
+    def val_dataloader(self) -> Iterable[Batch]:
+        return self._scored(self.task.validation.thinned(self.settings.validation_cells))
+
+    def test_dataloader(self) -> Iterable[Batch]:
+        return self._scored(self.task.test)
+
+    def predict_dataloader(self) -> Iterable[Batch]:
+        """Whole series with all their observations, in order. Several ranks take the batches in turn."""
+        own_groups = islice(self._groups(), self._rank, None, self._ranks)
+        return map(self._whole, own_groups)
+
+    def _groups(self) -> Iterator[Series]:
+        series = self._source.series
+        size = series_per_batch(series.values.shape[1], series.values.shape[2], self._device)
+        if self._source.stream is None:
+            for start in range(0, len(series), size):
+                yield series.take(slice(start, start + size))
+            return
+        singles = iter(self._source.stream)
+        while group := list(islice(singles, size)):
+            yield stacked(group)
+
+    def _whole(self, series: Series) -> Batch:
+        return to_batch(self.profile.prepare(in_order_of(self.profile, series)))
+
+    def _scored(self, holdout: Holdout) -> Iterable[Batch]:
+        holdout = holdout.in_windows(LONGEST_SCORED)
+        count, steps, channels = holdout.target.shape
+        # Every rank needs as many batches.
+        rounds = math.ceil(count / (series_per_batch(steps, channels, self._device) * self._ranks))
+        shares = np.array_split(np.arange(count), rounds * self._ranks)[self._rank :: self._ranks]
+        return _Batches(rounds, partial(_scored_batch, holdout, shares))
+
+    @property
+    def _rank(self) -> int:
+        return self.trainer.global_rank if self.trainer else 0
+
+    @property
+    def _ranks(self) -> int:
+        return self.trainer.world_size if self.trainer else 1
+
+    @property
+    def _device(self) -> torch.device:
+        return self.trainer.strategy.root_device if self.trainer else CPU
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
         return to_device(batch, device)
@@ -50,15 +190,36 @@ class TaskData(LightningDataModule):
         return to_batch(self.task.sampler.series)
 
     def series_label(self, row: int) -> str:
-        return self.task.sampler.series.label(row)
+        """For the loss guard: the name of a row of a training batch's `series`."""
+        return self.task.sampler.label(row)
 
 
-class _Epoch:
-    def __init__(self, data: TaskData) -> None:
-        self.data = data
+def _file_options(data: object, options: dict[str, object]) -> dict[str, Any]:
+    """The path and how it was read, in plain containers. The model reads other files in the same way."""
+    if not isinstance(data, str | os.PathLike):
+        return {}
+    path = Path(data).expanduser().absolute()
+    return json.loads(json.dumps({"path": path, **options}, default=str))
+
+
+def _scored_batch(holdout: Holdout, shares: list[np.ndarray], index: int) -> Batch:
+    if len(shares[index]):
+        part = holdout.take(shares[index])
+        return to_batch(part.series, part.target)
+    # A rank that has no series left gets a batch that scores nothing.
+    part = holdout.take(slice(1))
+    return to_batch(part.series, np.full_like(part.target, np.nan))
+
+
+class _Batches:
+    """Makes each batch when it is due. It is no DataLoader, which Lightning would divide among the ranks again."""
+
+    def __init__(self, count: int, make: Callable[[int], Batch]) -> None:
+        self._count = count
+        self._make = make
 
     def __len__(self) -> int:
-        return self.data.steps
+        return self._count
 
     def __iter__(self) -> Iterator[Batch]:
-        return map(self.data.training_batch, range(len(self)))
+        return map(self._make, range(self._count))

@@ -1,19 +1,30 @@
 """What the guards share: their error, stopping all ranks together, and tracing a fault to its origin."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, is_dataclass
 
 import torch
 from lightning.pytorch import Trainer
+from lightning.pytorch.utilities.types import STEP_OUTPUT
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from hpfilter_train.errors import InputError
 
+MOST_NAMED = 5
+# They are large by nature, so they cannot point to a series.
+_TIME_KEYS = ("times", "days")
+
 
 class GuardError(InputError):
-    """A guard stopped the training."""
+    """A guard stopped the training. It is a kind of bad input, so one handler catches both.
+
+    >>> try:
+    ...     raise GuardError("The loss is NaN at step 3.")
+    ... except InputError as error:
+    ...     print(error)
+    The loss is NaN at step 3.
+    """
 
 
 def agree(trainer: Trainer, message: str | None) -> str | None:
@@ -26,14 +37,9 @@ def agree(trainer: Trainer, message: str | None) -> str | None:
     return next(f"Rank {rank}: {found}" for rank, found in enumerate(messages) if found)
 
 
-def floats_in(value: Any) -> list[Tensor]:
-    leaves = tree_leaves(vars(value) if hasattr(value, "__dataclass_fields__") else value)
+def floats_in(value: object) -> list[Tensor]:
+    leaves = tree_leaves(vars(value) if is_dataclass(value) else value)
     return [leaf for leaf in leaves if isinstance(leaf, Tensor) and leaf.is_floating_point()]
-
-
-def _bad_rows(tensors: list[Tensor], size: int) -> list[int]:
-    rows = [~tensor.isfinite().reshape(size, -1).all(1).cpu() for tensor in tensors if tensor.shape[:1] == (size,)]
-    return torch.stack(rows).any(0).nonzero()[:, 0].tolist() if rows else []
 
 
 @dataclass
@@ -44,17 +50,20 @@ class Trace:
     why: str  # how the rows were chosen
 
 
-def trace(model: nn.Module, batch: Any, step: Callable[[], Any]) -> Trace:
+def trace(model: nn.Module, batch: object, step: Callable[[], STEP_OUTPUT]) -> Trace:
     """Run `step`, which computes the loss on `batch`, and watch every module's output."""
     inputs = floats_in(batch)
     size = len(inputs[0]) if inputs and inputs[0].ndim else 0
-    found: list[tuple[str, list[int]]] = []
-    names = {module: name for name, module in model.named_modules()}
+    names = {module: name or "the model" for name, module in model.named_modules()}
+    culprit: str | None = None
+    culprit_rows: list[int] = []
 
-    def watch(module: nn.Module, _: Any, output: Any) -> None:
+    def watch(module: nn.Module, _: object, output: object) -> None:
+        nonlocal culprit, culprit_rows
         outputs = floats_in(output)
-        if not found and not all(tensor.isfinite().all() for tensor in outputs):
-            found.append((f"{names[module] or 'the model'} ({type(module).__name__})", _bad_rows(outputs, size)))
+        if culprit is None and not all(tensor.isfinite().all() for tensor in outputs):
+            culprit = f"{names[module]} ({type(module).__name__})"
+            culprit_rows = _rows_not_finite(outputs, size)
 
     handles = [module.register_forward_hook(watch) for module in names]
     try:
@@ -62,21 +71,42 @@ def trace(model: nn.Module, batch: Any, step: Callable[[], Any]) -> Trace:
     finally:
         for handle in handles:
             handle.remove()
-    loss = float((result["loss"] if isinstance(result, Mapping) else result).detach())
-    module, rows = found[0] if found else (None, [])
-    if bad := _bad_rows(inputs, size):
-        return Trace(loss, module, bad, "non-finite input")
-    if rows or not size:
-        return Trace(loss, module, rows, "non-finite output")
-    # Times and dates are large by nature, so they cannot point to a series.
+    assert result is not None
+    loss = (result["loss"] if isinstance(result, Mapping) else result).item()
+    if input_rows := _rows_not_finite(inputs, size):
+        return Trace(loss, culprit, input_rows, "non-finite input")
+    if culprit_rows or not size:
+        return Trace(loss, culprit, culprit_rows, "non-finite output")
+    return Trace(loss, culprit, _row_with_largest_input(batch, size), "the largest input")
+
+
+def _by_row(tensors: list[Tensor], size: int) -> list[Tensor]:
+    """Those that have a row for each series of the batch, as `[size, cells]`."""
+    return [tensor.reshape(size, -1) for tensor in tensors if tensor.shape[:1] == (size,) and tensor.numel()]
+
+
+def _rows_not_finite(tensors: list[Tensor], size: int) -> list[int]:
+    bad = torch.zeros(size, dtype=torch.bool)
+    for rows in _by_row(tensors, size):
+        bad |= ~rows.isfinite().all(1).cpu()
+    return bad.nonzero()[:, 0].tolist()
+
+
+def _row_with_largest_input(batch: object, size: int) -> list[int]:
     if isinstance(batch, Mapping):
-        inputs = floats_in([value for key, value in batch.items() if key not in ("times", "days")])
-    peaks = [x.abs().reshape(size, -1).amax(1).float().cpu() for x in inputs if x.shape[:1] == (size,) and x.numel()]
-    return Trace(loss, module, [int(torch.stack(peaks).amax(0).argmax())] if peaks else [], "the largest input")
+        batch = [value for key, value in batch.items() if key not in _TIME_KEYS]
+    peaks = [rows.abs().amax(1).float().cpu() for rows in _by_row(floats_in(batch), size)]
+    if not peaks:
+        return []
+    return [int(torch.stack(peaks).amax(0).argmax())]
 
 
 def describe_trace(found: Trace, labels: list[str] | None) -> str:
-    names = [labels[row] if labels else f"in row {row}" for row in found.rows]
-    shown = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
     origin = f"The first non-finite output came from {found.module}." if found.module else "All outputs were finite."
-    return f"{origin} Series {shown} had {found.why}." if names else origin
+    if not found.rows:
+        return origin
+    names = [labels[row] if labels else f"in row {row}" for row in found.rows]
+    shown = ", ".join(names[:MOST_NAMED])
+    if len(names) > MOST_NAMED:
+        shown += f" and {len(names) - MOST_NAMED} more"
+    return f"{origin} Series {shown} had {found.why}."

@@ -12,6 +12,11 @@ class HiddenLoss(nn.Module):
 
     `visible` adds that much of the error on the cells that the model saw. It keeps the fit there, which
     `fill --smooth` returns, close to the data.
+
+    >>> import torch
+    >>> batch = {"target": torch.tensor([3.0, 100.0]), "hidden": torch.tensor([True, False])}
+    >>> HiddenLoss("l2")(torch.ones(2), batch)
+    tensor(4.)
     """
 
     def __init__(self, kind: str = "l1", delta: float = 1.0, visible: float = 0.0) -> None:
@@ -25,12 +30,16 @@ class HiddenLoss(nn.Module):
         require_fraction("loss.visible", visible, zero=True)
         if not delta > 0:
             raise InputError(f"loss.delta is {delta!r}. Set it above 0.")
-        self.error, self.visible = errors[kind], visible
+        self.error = errors[kind]
+        self.visible = visible
 
     def forward(self, values: Tensor, batch: Batch) -> Tensor:
         loss = self._mean(values, batch["target"], batch["hidden"])
-        return loss + self.visible * self._mean(values, batch["values"], batch["observed"]) if self.visible else loss
+        if self.visible:
+            loss = loss + self.visible * self._mean(values, batch["values"], batch["observed"])
+        return loss
 
     def _mean(self, values: Tensor, target: Tensor, cells: Tensor) -> Tensor:
         # A NaN outside the mask would survive multiplication by zero, so select instead.
-        return self.error(values.where(cells, 0), target.where(cells, 0)).sum() / cells.sum().clamp_min(1)
+        errors = self.error(values.where(cells, 0), target.where(cells, 0))
+        return errors.sum() / cells.sum().clamp_min(1)

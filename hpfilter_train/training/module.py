@@ -1,99 +1,274 @@
 """The Lightning module."""
 
-import math
-from typing import Any
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from lightning.pytorch import LightningModule
-from torch import Tensor
+from lightning.pytorch.utilities.types import LRSchedulerTypeUnion, OptimizerLRScheduler
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+from torchmetrics import Metric
 
-from hpfilter_train.building import build, require_fraction
-from hpfilter_train.data.batch import Batch
+from hpfilter_train.building import Section, build, require_fraction, targets_in
+from hpfilter_train.data.batch import Batch, real_steps
 from hpfilter_train.data.profile import Profile
-from hpfilter_train.errors import InputError
-from hpfilter_train.models.checkpoint import FORMAT_VERSION
+from hpfilter_train.errors import InputError, spelled
+from hpfilter_train.models.checkpoint import FORMAT_VERSION, find_checkpoint, read_checkpoint, require_trusted
 from hpfilter_train.models.reconstructor import Reconstructor
-from hpfilter_train.training.metrics import HiddenErrors
+from hpfilter_train.models.trained import TrainedModel
+from hpfilter_train.training.metrics import HiddenErrors, OwnMetrics
+from hpfilter_train.training.optimization import DEFAULT_WARMUP, RunLength, build_optimizer, build_schedule
+from hpfilter_train.training.parts import Part, section_for
+from hpfilter_train.training.validation_plot import log_validation_plot
+
+if TYPE_CHECKING:
+    from hpfilter_train.training.datamodule import ReconstructionData
+
+# Logged at each step. All other metrics are of an epoch.
+STEP_METRICS = ("train/step_loss", "train/lr", "train/grad_norm")
+_BUILT_SECTIONS = ("encoder", "head", "loss", "optimizer", "scheduler", "metrics")
+_ANY_LENGTH = RunLength(steps=10_000, steps_per_epoch=100)
 
 
 class ReconstructionModule(LightningModule):
-    def __init__(self, config: dict[str, Any], profile: Profile) -> None:
-        super().__init__()
-        self.config, self.profile = config, profile
-        self.network = Reconstructor(config, profile)
-        self.loss = build("loss", config["loss"])
-        self.errors = HiddenErrors(profile.channels, profile.normalization.unit)
-        require_fraction("schedule.warmup", config["schedule"]["warmup"], zero=True)
-        # Built once here, so that a mistake in its settings shows before the run starts.
-        self._optimizer()
+    """An encoder and a head that learn to fill hidden cells. `load_model` opens its checkpoints.
 
-    def setup(self, stage: str) -> None:
-        mine = [self.config[key] for key in ("seed", "masking", "encoder", "head", "loss", "optimizer")]
-        if not self.trainer.strategy.reduce_boolean_decision(self.trainer.strategy.broadcast(mine) == mine):
-            raise InputError(
-                "The ranks of this run have different settings. Start each with the same command, and start a sweep "
-                "as one process, not under torchrun or srun."
-            )
+    Args:
+        profile: What the model must know of its data. `for_data` takes this and `config` from a ReconstructionData.
+        config: Further sections for the checkpoint to record.
+        encoder, head, loss, optimizer, scheduler: Each is the name of a config in that group, a class, a
+            `functools.partial` of a class, or a config section.
+        lr: The peak learning rate, in place of the optimiser's own.
+        warmup: The share of the steps in which the default scheduler raises the learning rate.
+        metrics: Further torchmetrics, by name.
+        seed: Makes dropout depend only on it, the epoch and the rank, so that resuming changes nothing.
+
+    >>> import numpy as np
+    >>> from lightning.pytorch import Trainer
+    >>> from hpfilter_train.training import ReconstructionData
+    >>> data = ReconstructionData(np.sin(np.arange(300) / 5), batch_size=4)
+    >>> module = ReconstructionModule.for_data(data, encoder="gru", lr=0.01)
+    >>> trainer = Trainer(max_steps=2, accelerator="cpu", barebones=True)
+    >>> trainer.fit(module, data)
+    >>> list(trainer.predict(module, data)[0].shape)
+    [1, 300, 1]
+    """
+
+    def __init__(
+        self,
+        profile: Profile,
+        config: Section | None = None,
+        *,
+        encoder: Part = "conv",
+        head: Part = "prior",
+        loss: Part = "l1",
+        optimizer: Part = "adamw",
+        scheduler: Part = "default",
+        lr: float | None = None,
+        warmup: float = DEFAULT_WARMUP,
+        metrics: Mapping[str, Metric | Section] | None = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__()
+        require_fraction(spelled("warmup", section="schedule"), warmup, zero=True)
+        parts = {"encoder": encoder, "head": head, "loss": loss, "optimizer": optimizer, "scheduler": scheduler}
+        sections = {group: section_for(group, part) for group, part in parts.items()}
+        if lr is not None:
+            sections["optimizer"]["lr"] = float(lr)
+        self.save_hyperparameters(sections | {"warmup": float(warmup), "seed": seed})
+        metrics = metrics or {}
+        self.profile = profile
+        self.config: dict[str, Any] = {**(config or {}), **sections, "seed": seed}
+        self.config["schedule"] = {**self.config.get("schedule", {}), "warmup": float(warmup)}
+        self.config["metrics"] = {name: dict(metric) for name, metric in metrics.items() if isinstance(metric, Mapping)}
+
+        self.network = Reconstructor(self.config, profile, self.config.get("data", {}).get("window"))
+        if self.network.limit is not None:
+            self.config["encoder_limit"] = asdict(self.network.limit)
+        self.loss = build("loss", sections["loss"])
+        self.errors = HiddenErrors(profile.channels, profile.normalization.unit)
+        self.own_metrics = OwnMetrics(metrics)
+        self._calibration: dict[str, Any] | None = None
+        # Built once here, so that a mistake in their settings shows before the run starts.
+        build_schedule(sections["scheduler"], warmup, build_optimizer(sections["optimizer"], self), _ANY_LENGTH)
+
+    @classmethod
+    def for_data(cls, datamodule: ReconstructionData, **options: Any) -> ReconstructionModule:
+        """A new model for these data. The options are the constructor's."""
+        return cls(datamodule.profile, datamodule.description(), **options)
+
+    @classmethod
+    def from_config(cls, config: Section, profile: Profile) -> ReconstructionModule:
+        return cls(profile, config, **_options_in(config))
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: str | Path, *args: Any, trust: str | Sequence[str] = (), **options: Any
+    ) -> ReconstructionModule:
+        """Lightning's method, for a checkpoint or a run folder. It imports no class of yours without `trust`."""
+        path = find_checkpoint(checkpoint_path)
+        checkpoint = read_checkpoint(path)
+        config = checkpoint["config"]
+        sections = [config.get(name) for name in _BUILT_SECTIONS if name not in options]
+        imported = [target for target in targets_in(sections) if _is_imported_part(target)]
+        require_trusted(sections, trust, path, "trust='{}'", known=imported)
+        stored = {"profile": Profile.from_plain(checkpoint["profile"]), "config": config, **_options_in(config)}
+        return super().load_from_checkpoint(path, *args, **stored | options)
+
+    def calibrate(self, datamodule: ReconstructionData) -> None:
+        """Fit the error bars, and the mixture of `head="auto"`, on the validation cells.
+
+        Checkpoints hold the result until the next training step.
+        """
+        model = TrainedModel(self.description() | {"state_dict": self.state_dict()}, self.device)
+        model.calibrate(datamodule.task_for(self.profile).validation)
+        self._calibration = model.calibration.to_plain()
+
+    def forward(self, batch: Batch) -> Tensor:
+        """The fit `[B, T, C]`, normalised like the batch."""
+        return self.network(batch).values
 
     def loss_on(self, batch: Batch) -> Tensor:
         result = self.network(batch)
         if result.loss is not None:
             return result.loss
-        return torch.stack([self.loss(values, batch) for values in result.candidates or [result.values]]).mean()
+        candidates = result.candidates or [result.values]
+        return torch.stack([self.loss(values, batch) for values in candidates]).mean()
 
-    def on_train_epoch_start(self) -> None:
-        # Dropout then depends on the epoch, not on whether the run was resumed.
-        entropy = [self.config["seed"], self.current_epoch, self.global_rank]
-        torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+    def setup(self, stage: str) -> None:
+        strategy = self.trainer.strategy
+        mine = [self.config.get(key) for key in ("seed", "masking", *_BUILT_SECTIONS)]
+        if not strategy.reduce_boolean_decision(strategy.broadcast(mine) == mine):
+            raise InputError(
+                "The ranks of this run have different settings. Start each with the same command, and start a sweep "
+                "as one process, not under torchrun or srun."
+            )
 
-    def training_step(self, batch: Batch, index: int) -> Tensor:
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        self._calibration = None
+        if batch_idx == 0 and self.config["seed"] is not None:
+            entropy = [self.config["seed"], self.current_epoch, self.global_rank]
+            torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         loss = self.loss_on(batch)
         self.log("train/loss", loss, on_step=False, on_epoch=True, prog_bar=True, batch_size=1, sync_dist=True)
+        if self.trainer.loggers:
+            self.log("train/step_loss", loss)
+        if self.trainer.world_size > 1:
+            # DDP waits for a gradient of every weight, also of those that this head or loss does not use.
+            loss = loss + 0 * sum(parameter.sum() for parameter in self.parameters() if parameter.requires_grad)
         return loss
 
-    def on_train_batch_end(self, *_: Any) -> None:
+    def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
+        if self.trainer.loggers:
+            gradients = [parameter.grad.to_dense() for parameter in self.parameters() if parameter.grad is not None]
+            self.log("train/grad_norm", nn.utils.get_total_norm(gradients))
+            self.log("train/lr", optimizer.param_groups[0]["lr"])
+
+    def on_train_batch_end(self, *_: object) -> None:
         # Lightning validates a last, partial epoch only if it is asked to stop.
         if self.trainer.global_step == self.trainer.max_steps:
             self.trainer.should_stop = True
 
-    def validation_step(self, batch: Batch, index: int) -> None:
+    def validation_step(self, batch: Batch, batch_idx: int) -> Tensor:
         result = self.network(batch)
-        self.errors.update(result.values, batch["target"], batch["hidden"])
+        self._score(result.values, batch)
         if "alpha" in result.parts:
             self.log("val/log10_alpha", result.parts["alpha"].log10().mean(), batch_size=1, sync_dist=True)
+        if batch_idx == 0:
+            log_validation_plot(self.trainer, self.profile, batch, result.values)
+        return result.values
+
+    def test_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        fit = self(batch)
+        self._score(fit, batch)
+        return fit
+
+    def predict_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        """The batch without its gaps, `[B, T, C]` in the data's own units. Padding is NaN."""
+        filled = batch["values"].where(batch["observed"], self(batch))
+        filled = filled.where(real_steps(batch["lengths"], filled), torch.nan)
+        return torch.from_numpy(self.profile.normalization.undo(filled.cpu().numpy()))
+
+    def _score(self, fit: Tensor, batch: Batch) -> None:
+        self.errors.update(fit, batch["target"], batch["hidden"])
+        self.own_metrics.update(fit, batch["target"], batch["hidden"])
+
+    def on_validation_epoch_start(self) -> None:
+        # Not at the end: a state made in the inference mode of `test` could not be updated during `fit`.
+        self.errors.reset()
+        self.own_metrics.reset()
+
+    def on_test_epoch_start(self) -> None:
+        self.on_validation_epoch_start()
 
     def on_validation_epoch_end(self) -> None:
-        for name, value in self.errors.compute().items():
-            self.log(f"val/{name}", value, prog_bar=name == "mae")
-        self.errors.reset()
+        self._log_scores("val")
 
-    def _optimizer(self) -> torch.optim.Optimizer:
-        # Decay would pull scales, biases and the base alphas toward arbitrary values.
-        named = list(self.network.named_parameters())
-        decayed = {name for name, parameter in named if parameter.ndim > 1 and not name.endswith("base")}
-        groups = [
-            {"params": [parameter for name, parameter in named if name in decayed]},
-            {"params": [parameter for name, parameter in named if name not in decayed], "weight_decay": 0.0},
-        ]
-        return build("optimizer", self.config["optimizer"], groups)
+    def on_test_epoch_end(self) -> None:
+        self._log_scores("test")
 
-    def configure_optimizers(self) -> Any:
-        optimizer, total = self._optimizer(), max(self.trainer.estimated_stepping_batches, 1)
-        warmup = max(1.0, self.config["schedule"]["warmup"] * total)
+    def _log_scores(self, stage: str) -> None:
+        for name, value in (self.errors.compute() | self.own_metrics.compute()).items():
+            self.log(f"{stage}/{name}", value, prog_bar=name == "mae")
 
-        def factor(step: int) -> float:
-            return min(1, (step + 1) / warmup) * (0.505 + 0.495 * math.cos(math.pi * min(step / total, 1)))
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        optimizer = build_optimizer(self.config["optimizer"], self)
+        steps = max(self.trainer.estimated_stepping_batches, 1)
+        steps_per_epoch = np.ceil(self.trainer.num_training_batches / self.trainer.accumulate_grad_batches)
+        length = RunLength(steps, max(float(steps_per_epoch), 1))
+        schedule = build_schedule(self.config["scheduler"], self.config["schedule"]["warmup"], optimizer, length)
+        return {
+            "optimizer": optimizer,
+            "lr_scheduler": {
+                "scheduler": schedule.scheduler,
+                "interval": schedule.interval,
+                "monitor": schedule.monitor,
+            },
+        }
 
-        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+    def lr_scheduler_step(self, scheduler: LRSchedulerTypeUnion, metric: object) -> None:
+        if not isinstance(scheduler, ReduceLROnPlateau):
+            scheduler.step()
+
+    def on_train_epoch_end(self) -> None:
+        # Lightning would step these after the checkpoint is saved, so a resumed run would miss a step.
+        for entry in self.trainer.lr_scheduler_configs:
+            if isinstance(entry.scheduler, ReduceLROnPlateau) and entry.monitor in self.trainer.callback_metrics:
+                entry.scheduler.step(float(self.trainer.callback_metrics[entry.monitor]))
 
     def description(self) -> dict[str, Any]:
+        """What a checkpoint holds beside the weights, so that the model can be built again."""
         return {"format_version": FORMAT_VERSION, "config": self.config, "profile": self.profile.to_plain()}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint.update(self.description())
+        if self._calibration is not None:
+            checkpoint["calibration"] = self._calibration
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if checkpoint["profile"] != self.profile.to_plain():
             raise InputError("The data have changed since this run started. Restore them, or start a new run.")
+        self._calibration = checkpoint.get("calibration")
+
+
+def _options_in(config: Section) -> dict[str, Any]:
+    """The constructor's options. An older config names no scheduler and no metrics."""
+    options = {name: config.get(name) or {} for name in _BUILT_SECTIONS}
+    return options | {"warmup": config["schedule"]["warmup"], "seed": config["seed"]}
+
+
+def _is_imported_part(target: str) -> bool:
+    """Whether `target` is a layer, optimiser or scheduler that the program has imported or defined itself."""
+    module, _, name = target.rpartition(".")
+    found = vars(sys.modules[module]).get(name) if module in sys.modules else None
+    return isinstance(found, type) and issubclass(found, nn.Module | Optimizer | LRScheduler)

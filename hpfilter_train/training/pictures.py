@@ -1,50 +1,87 @@
 """A run's plots: observed, hidden and reconstructed values over the learned weights and alpha."""
 
+import math
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hpfilter_train.data.splits import Holdout
 from hpfilter_train.filling import plots
 from hpfilter_train.models.trained import TrainedModel
 
-PLOTS, CHANNELS_PER_PLOT = 3, 3
+PLOTS = 3
+# One for each channel of a plot.
+_COLORS = ("C2", "C1", "C4")
 
 
 def plot_tests(folder: Path, model: TrainedModel, test: Holdout, fit: np.ndarray, std: np.ndarray) -> list[Path]:
+    """`test`, `fit` and `std` are normalised."""
     folder.mkdir(exist_ok=True)
-    scaling, paths = model.profile.normalization, []
-    candidates = np.flatnonzero(test.hidden.any((1, 2)))
-    for number in range(min(PLOTS, len(candidates) * -(-len(model.channels) // CHANNELS_PER_PLOT))):
-        # Series from all over the data; if there are too few, further channels of the same ones.
-        spread = (2 * number + 1) * len(candidates) // (2 * PLOTS)
-        row = int(candidates[spread if len(candidates) >= PLOTS else number % len(candidates)])
-        one = test.take(slice(row, row + 1))
-        ranked = np.argsort(~one.hidden[0].any(0), kind="stable")
-        turn = number // len(candidates)
-        channels = ranked[turn * CHANNELS_PER_PLOT :][:CHANNELS_PER_PLOT]
-        shown = plots.busiest_stretch(one.hidden[0, : one.series.length_of_each()[0], channels[0]])
-        times, parts = plots.time_axis(test.series, row)[shown], model.decisions(one.series)
-        heights = [2] * len(channels) + [1] * len(parts)
-        figure = Figure((11, 0.8 + 0.95 * sum(heights)), layout="constrained")
-        panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
-        values, curve, hidden = (scaling.undo(x[shown]) for x in (one.series.values[0], fit[row], one.target[0]))
-        for axes, at in zip(panels, channels, strict=False):
-            band = std[row, shown, at] * scaling.scale[at]
-            plots.draw_fit(axes, model.channels[at], times, values[:, at], curve[:, at], band, hidden[:, at])
-        for axes, (name, part) in zip(panels[len(channels) :], parts.items(), strict=True):
-            part = np.where(one.series.observed, part, np.nan) if name == "weights" else part
-            for color, at in zip(("C2", "C1", "C4"), channels, strict=False):
-                style = "." if name == "weights" else "-"
-                axes.semilogy(
-                    times, part[0, shown, at], style, color=color, lw=1, label=model.channels[at].replace("$", r"\$")
-                )
-            axes.set_ylabel(name)
-            axes.minorticks_off()
-        for axes in (panels[0], *panels[len(channels) :][:1]):
-            axes.legend(ncols=4, frameon=False, loc="lower right", bbox_to_anchor=(1, 0.95), fontsize="small")
-        panels[0].set_title(f"Series {test.series.label(row)}", loc="left", parse_math=False)
-        paths.append(folder / f"reconstruction{number}.png")
-        plots.save(figure, paths[-1])
+    paths = []
+    for number, (row, channels) in enumerate(_subjects(test)):
+        path = folder / f"reconstruction{number}.png"
+        plots.save(_figure(model, test, fit[row], std[row], row, channels), path)
+        paths.append(path)
     return paths
+
+
+def _subjects(test: Holdout) -> Iterator[tuple[int, np.ndarray]]:
+    """A row and some channels for each plot: series from all over the data, or else further channels of the same."""
+    hidden = test.hidden
+    rows = np.flatnonzero(hidden.any((1, 2)))
+    pages = math.ceil(hidden.shape[2] / len(_COLORS))
+    if len(rows) >= PLOTS:
+        middles = (2 * np.arange(PLOTS) + 1) * len(rows) // (2 * PLOTS)
+        choices = [(row, 0) for row in rows[middles]]
+    else:
+        choices = [(row, page) for page in range(pages) for row in rows][:PLOTS]
+    for row, page in choices:
+        scored_first = np.argsort(~hidden[row].any(0), kind="stable")
+        start = page * len(_COLORS)
+        yield int(row), scored_first[start : start + len(_COLORS)]
+
+
+def _figure(
+    model: TrainedModel, test: Holdout, fit: np.ndarray, std: np.ndarray, row: int, channels: np.ndarray
+) -> Figure:
+    one = test.take(slice(row, row + 1))
+    length = one.series.length_of_each()[0]
+    shown = plots.busiest_stretch(one.hidden[0, :length, channels[0]])
+    times = plots.time_axis(test.series, row)[shown]
+    names = model.profile.channels
+    decisions = model.decisions(one.series)
+    heights = [2] * len(channels) + [1] * len(decisions)
+    figure = Figure((11, 0.8 + 0.95 * sum(heights)), layout="constrained")
+    panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
+    upper, lower = panels[: len(channels)], panels[len(channels) :]
+
+    scaling = model.profile.normalization
+    observed = scaling.undo(one.series.values[0, shown])
+    hidden = scaling.undo(one.target[0, shown])
+    curve = scaling.undo(fit[shown])
+    band = std[shown] * scaling.scale
+    for axes, at in zip(upper, channels, strict=True):
+        plots.draw_fit(axes, names[at], times, observed[:, at], curve[:, at], band[:, at], hidden[:, at])
+    upper[0].set_title(f"Series {test.series.label(row)}", loc="left", parse_math=False)
+    _add_legend(upper[0])
+
+    for axes, (name, decision) in zip(lower, decisions.items(), strict=True):
+        style = "-"
+        if name == "weights":
+            # Only an observation has a weight.
+            decision = np.where(one.series.observed, decision, np.nan)
+            style = "."
+        for color, at in zip(_COLORS, channels, strict=False):
+            axes.semilogy(times, decision[0, shown, at], style, color=color, lw=1, label=names[at].replace("$", r"\$"))
+        axes.set_ylabel(name)
+        axes.minorticks_off()
+    if decisions:
+        _add_legend(lower[0])
+    return figure
+
+
+def _add_legend(axes: Axes) -> None:
+    axes.legend(ncols=4, frameon=False, loc="lower right", bbox_to_anchor=(1, 0.95), fontsize="small")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import secrets
 import subprocess
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,9 @@ class RunRecord:
     status: str = "running"  # then finished, failed or interrupted; a killed run cannot change it
     reason: str | None = None
     seconds: float = 0.0  # of training
+    unread: list[str] = field(default_factory=list)  # settings that nothing reads
+    slurm_job: str | None = None
+    command: list[str] = field(default_factory=list)  # with `slurm_job`, how a requeued job knows its run
     format_version: int = 1
 
     @classmethod
@@ -46,18 +50,27 @@ class RunRecord:
         write_mapping(asdict(self), folder / "run.json")
 
 
+def holds_run(folder: Path) -> bool:
+    """Whether the folder has a run.json, and a run wrote it."""
+    try:
+        return read_mapping(folder / "run.json").keys() >= {"id", "status", "commit", "format_version"}
+    except InputError:
+        return False
+
+
 def read_mapping(path: Path) -> dict[str, Any]:
     try:
-        content = (json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_text(encoding="utf-8"))
+        text = path.read_text(encoding="utf-8")
+        content = json.loads(text) if path.suffix == ".json" else yaml.safe_load(text)
         if not isinstance(content, dict):
             raise ValueError("it holds no mapping")
     except (OSError, ValueError, yaml.YAMLError) as error:
-        reason = getattr(error, "strerror", None) or error
+        reason = error.strerror if isinstance(error, OSError) else error
         raise InputError(f"Cannot read {path}: {reason}. Give the folder that a training run printed.") from error
     return content
 
 
-def write_mapping(content: dict[str, Any], path: Path) -> None:
+def write_mapping(content: Mapping[str, object], path: Path) -> None:
     text = json.dumps(content, indent=2) + "\n" if path.suffix == ".json" else yaml.safe_dump(content, sort_keys=False)
     with atomic_write(path) as staged:
         staged.write_text(text, encoding="utf-8")

@@ -1,84 +1,211 @@
-"""Sends a run to wandb: online when credentials exist, otherwise offline. It never prompts."""
+"""Sends a run to its logger. wandb decides its own host, key and mode, and is never allowed to prompt."""
 
-import netrc
+from __future__ import annotations
+
 import os
-from contextlib import suppress
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlparse
+from typing import Any, Protocol
 
+from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import Logger, WandbLogger
 
-from hpfilter_train.building import build
+from hpfilter_train.building import Section, build, require_choice, resolve
+from hpfilter_train.errors import InputError
 from hpfilter_train.training.records import RunRecord
 
-_WANDB = "lightning.pytorch.loggers.WandbLogger"
-TIMEOUT = 30
+# In seconds, unless the user has set wandb's init_timeout or finish_timeout. wandb would wait for ever to finish.
+START_LIMIT = 30.0
+FINISH_LIMIT = 60.0
+# For wandb to close the run after its own limit.
+_GRACE = 30.0
+_OFFLINE_MODES = ("offline", "dryrun")
 
 
-def has_credentials() -> bool:
-    # Without wandb's own lookup, since the mode has to be settled before it is imported.
-    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
-        return True
-    host = urlparse(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
-    with suppress(OSError, netrc.NetrcParseError):
-        return host in netrc.netrc(os.environ.get("NETRC")).hosts
-    return False
+@dataclass(frozen=True)
+class Results:
+    metrics: Mapping[str, float]
+    plots: Sequence[Path]
+    checkpoint: Path
 
 
-class Tracker:
-    """The run's logger, if it has one. Only wandb's gets the plots and the checkpoint."""
+class Tracker(Protocol):
+    @property
+    def logger(self) -> Logger | None: ...
 
-    def __init__(self, config: dict[str, Any], record: RunRecord, folder: Path) -> None:
-        section, self.folder = config["logger"], folder
-        self.run: Any = None
-        self.logger: Logger | None = None
-        if section and section.get("_target_") == _WANDB:
-            self._start(config, record)
-            self.logger = WandbLogger(experiment=self.run, save_dir=folder)
-        elif section:
-            self.logger = build("logger", section)
+    def finish(self, record: RunRecord, results: Results | None) -> None:
+        """A run that did not finish has no results."""
 
-    def _start(self, config: dict[str, Any], record: RunRecord) -> None:
-        options = {key: value for key, value in config["logger"].items() if key != "_target_" and value is not None}
-        mode = os.environ.get("WANDB_MODE", "online")
-        if mode != "disabled" and (options.get("offline") or not has_credentials()):
-            mode = "offline"
-        if mode != "online":
-            os.environ.update(WANDB_MODE=mode, WANDB_ERROR_REPORTING="false")
-        import wandb
 
-        options.pop("offline", None)
-        options = {"id": record.id, "name": record.name, "group": record.sweep, "dir": self.folder} | options
-        options["config"] = config | {"commit": record.commit}
-        settings = {"silent": True, "console": "off", "init_timeout": TIMEOUT, "login_timeout": 1}
-        if mode == "online":
-            try:
-                self.run = wandb.init(**options, mode="online", resume="allow", settings=settings)
-                print(f"wandb: {self.run.url}")
-                return
-            except wandb.Error as error:
-                print(f"wandb cannot be reached ({error}).")
-                mode = "offline"
-        self.run = wandb.init(**options, mode=mode, settings=settings)  # type: ignore[arg-type]
-        if self.run.offline:
-            print(f"wandb is offline. To upload this run: wandb login && wandb sync {Path(self.run.dir).parent}")
+def start_tracker(section: Section | None, config: Section, record: RunRecord, folder: Path) -> Tracker:
+    """The tracker for the logger in `section`, if there is one."""
+    if not section:
+        return _PlainTracker(None)
+    kind = resolve("logger", section)
+    if isinstance(kind, type) and issubclass(kind, WandbLogger):
+        return _WandbTracker(section, config, record, folder)
+    return _PlainTracker(build("logger", section))
 
-    def report(self, metrics: dict[str, float], plots: list[Path], checkpoint: Path) -> None:
-        if self.run is None:
-            if self.logger is not None:
-                self.logger.log_metrics(metrics)
+
+@dataclass(frozen=True)
+class _PlainTracker:
+    logger: Logger | None
+
+    def finish(self, record: RunRecord, results: Results | None) -> None:
+        if self.logger is None:
             return
+        if results is not None:
+            self.logger.log_metrics(dict(results.metrics))
+        self.logger.finalize("success" if record.status == "finished" else "failed")
+
+
+def wandb_mode(section: Section) -> str:
+    """What the config, the environment and wandb's settings files ask for; but offline if wandb finds no key.
+
+    This reaches no server.
+    """
+    # wandb's error reporter would send even from an offline run. It reads this when it is imported.
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb
+
+    # Unless it is silent, logging in asks the server for the user's name.
+    own_mode = wandb.setup(wandb.Settings(silent=True)).settings.mode
+    modes = (own_mode, section.get("mode"), (section.get("settings") or {}).get("mode"))
+    # An opt-out holds wherever it is written.
+    if "disabled" in modes:
+        return "disabled"
+    if section.get("offline") or any(mode in _OFFLINE_MODES for mode in modes):
+        return "offline"
+    try:
+        has_key = wandb.login(prompt=False, verify=False)
+    except wandb.Error as error:
+        print(f"wandb cannot use its key ({error}).")
+        return "offline"
+    return (section.get("mode") or own_mode) if has_key else "offline"
+
+
+class _TolerantLogger(WandbLogger):
+    """With `log_model=all`, a server that has gone away would otherwise stall or end the training."""
+
+    def after_save_checkpoint(self, checkpoint_callback: ModelCheckpoint) -> None:
+        if not self._log_model:
+            return
+        upload = partial(super().after_save_checkpoint, checkpoint_callback)
+        if problem := _within(self.experiment.settings.finish_timeout or FINISH_LIMIT, upload):
+            print(f"Warning: wandb gets no more checkpoints until the run ends ({problem}).", file=sys.stderr)
+            self._log_model = False
+
+
+class _WandbTracker:
+    def __init__(self, section: Section, config: Section, record: RunRecord, folder: Path) -> None:
+        mode = wandb_mode(section)
         import wandb
 
-        self.run.log(metrics | {f"plots/{plot.stem}": wandb.Image(str(plot)) for plot in plots})
-        if not self.run.offline:
-            self.run.log_artifact(str(checkpoint), name=f"model-{self.run.id}", type="model", aliases=["best"])
+        self._options = _logger_options(section, config, record, folder)
+        self._log_model = section.get("log_model")
+        require_choice("logger.log_model", self._log_model, (None, True, False, "all"))
+        try:
+            self.logger = self._start(mode)
+        except wandb.Error as error:
+            if mode in ("offline", "disabled"):
+                raise InputError(f"wandb cannot start: {error} Check the logger's settings.") from error
+            print(f"wandb cannot be reached ({error}).")
+            # wandb's service still holds the run's id.
+            wandb.teardown(exit_code=1)
+            wandb.setup(wandb.Settings(silent=True))
+            self.logger = self._start("offline")
+        run = self.logger.experiment
+        if run.offline:
+            print(f"wandb is offline. To upload this run: wandb login && wandb sync {Path(run.dir).parent}")
+        elif not run.disabled:
+            print(f"wandb: {run.url}")
 
-    def finish(self, record: RunRecord) -> None:
+    def _start(self, mode: str) -> WandbLogger:
+        options = self._options | {"mode": mode}
+        if mode == "offline":
+            options["resume"] = None
+        section = {"_target_": options.pop("_target_")}
+        if resolve("logger", section) is WandbLogger:
+            section["_target_"] = f"{__name__}.{_TolerantLogger.__name__}"
+        logger = build("logger", section, **options)
+        try:
+            # This starts the run, with the options that WandbLogger hands on to wandb.
+            logger.experiment  # noqa: B018
+        except (TypeError, ValueError) as error:
+            raise InputError(f"wandb rejects the logger's settings: {error}. Check those under logger.") from error
+        return logger
+
+    def finish(self, record: RunRecord, results: Results | None) -> None:
+        run = self.logger.experiment
+
+        files = Path(run.dir).parent
+        limit = run.settings.finish_timeout or FINISH_LIMIT
+        run.summary.update({"status": record.status, "reason": record.reason, "unread": record.unread})
+        problems = []
+        if results is not None:
+            # Logging an artifact waits for the server, outside wandb's own limit.
+            problems.append(_within(limit, partial(self._log, results)))
         # Without this, the next job of a sweep would log into the same run.
-        if self.run is not None:
-            self.run.summary.update({"status": record.status, "reason": record.reason})
-            self.run.finish(exit_code=int(record.status != "finished"))
-        elif self.logger is not None:
-            self.logger.finalize("success" if record.status == "finished" else "failed")
+        problems.append(_within(limit + _GRACE, partial(run.finish, exit_code=int(record.status != "finished"))))
+        if problem := next(filter(None, problems), None):
+            print(f"Warning: wandb did not get all of the run ({problem}). Try: wandb sync {files}", file=sys.stderr)
+
+    def _log(self, results: Results) -> None:
+        import wandb
+
+        run = self.logger.experiment
+        plots = {f"plots/{plot.stem}": wandb.Image(str(plot)) for plot in results.plots}
+        self.logger.log_metrics({**results.metrics, **plots})  # type: ignore[dict-item]
+        wanted = not run.offline if self._log_model is None else self._log_model
+        if wanted and not run.disabled:
+            name = self._options.get("checkpoint_name", f"model-{run.id}")
+            run.log_artifact(str(results.checkpoint), name=name, type="model", aliases=["best"])
+
+
+def _logger_options(section: Section, config: Section, record: RunRecord, folder: Path) -> dict[str, Any]:
+    import wandb
+
+    options: dict[str, Any] = {"id": record.id, "name": record.name, "group": record.sweep, "save_dir": folder}
+    options |= {key: value for key, value in section.items() if value is not None and key != "offline"}
+    if "dir" in options:
+        options["save_dir"] = options.pop("dir")
+    for key in ("id", "name", "group", "project"):
+        # Hydra reads `logger.name=1` as a number.
+        if options.get(key) is not None:
+            options[key] = str(options[key])
+    if "tags" in options:
+        tags = options["tags"] if isinstance(options["tags"], list) else [options["tags"]]
+        options["tags"] = [str(tag) for tag in tags]
+    # Lightning would upload the best checkpoint before it is calibrated, so `finish` uploads that one.
+    options["log_model"] = "all" if options.get("log_model") == "all" else False
+    options["config"] = {**config, "commit": record.commit, **options.get("config", {})}
+
+    own = wandb.setup().settings
+    settings = {"console": "off", "finish_timeout": own.finish_timeout or FINISH_LIMIT, "finish_timeout_raises": True}
+    if own.init_timeout == wandb.Settings().init_timeout:
+        settings["init_timeout"] = START_LIMIT
+    options["settings"] = settings | options.get("settings", {})
+    return options
+
+
+def _within(seconds: float, work: Callable[[], None]) -> str | None:
+    """Do `work`, or say why not."""
+    problems: list[str] = []
+
+    def attempt() -> None:
+        try:
+            work()
+        except Exception as error:
+            # The run's results are on disk, so no failure of the upload may fail the run.
+            problems.append(str(error).rstrip("."))
+
+    worker = threading.Thread(target=attempt, daemon=True)
+    worker.start()
+    worker.join(seconds)
+    if worker.is_alive():
+        return f"no answer in {seconds:g} seconds"
+    return problems[0] if problems else None

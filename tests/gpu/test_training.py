@@ -6,27 +6,17 @@ from pathlib import Path
 
 import pytest
 import torch
-import yaml
 from lightning.pytorch import Callback, Trainer
 
-from hpfilter_train.training import LossGuard, NormalizationGuard
-from hpfilter_train.training.datamodule import TaskData
-from hpfilter_train.training.module import ReconstructionModule
-from hpfilter_train.training.task import Task
+from hpfilter_train.data import DateSplit, make_synthetic
+from hpfilter_train.training import LossGuard, NormalizationGuard, ReconstructionData, ReconstructionModule
 
 ROOT = Path(__file__).parents[2]
 
 
 def losses_on(accelerator):
-    def load(name):
-        return yaml.safe_load((ROOT / "configs" / f"{name}.yaml").read_text())
-
-    choices = {"masking": "dates", "encoder": "conv", "head": "auto", "loss": "l2", "optimizer": "sgd"}
-    config = {group: load(f"{group}/{name}") for group, name in choices.items()}
-    data = load("data/_training") | load("data/synthetic") | {"series": 32, "batch_size": 8, "steps_per_epoch": 10}
-    del data["defaults"]
-    config |= {"data": data, "seed": 0, "schedule": {"warmup": 0.1}}
-    task, losses = Task.from_config(config), []
+    data = ReconstructionData(make_synthetic(32), masking="dates", split=DateSplit(), batch_size=8, steps_per_epoch=10)
+    losses = []
 
     class Record(Callback):
         def on_train_batch_end(self, trainer, module, outputs, *_):
@@ -36,7 +26,7 @@ def losses_on(accelerator):
     callbacks = [NormalizationGuard(), LossGuard(), Record()]
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
     trainer = Trainer(accelerator=accelerator, devices=1, max_epochs=2, callbacks=callbacks, **quiet)
-    trainer.fit(ReconstructionModule(config, task.profile), datamodule=TaskData(task, config))
+    trainer.fit(ReconstructionModule.for_data(data, head="auto", loss="l2", optimizer="sgd", seed=0), data)
     return losses
 
 

@@ -15,6 +15,7 @@ from hpfilter_train import load_model
 from hpfilter_train.cli.train import main
 from hpfilter_train.errors import InputError
 from tests.helpers import SYNTHETIC, read_json, train, train_command
+from tests.training.learning import assert_same_weights, assert_trained
 
 STORED = Path(__file__).parents[1] / "version1"
 LONG = [*SYNTHETIC, "trainer.max_epochs=12", "data.steps_per_epoch=8", "encoder.dropout=0.2"]
@@ -100,6 +101,7 @@ def test_a_failed_write_stops_the_run_and_spares_the_last_checkpoint(tmp_path, m
 def uninterrupted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("whole")
     assert train(folder, *LONG) == 0
+    assert_trained(folder)
     return folder
 
 
@@ -117,10 +119,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, uninterrupted,
     folder = folder.rename(tmp_path / "moved")
 
     assert main([f"resume={folder}"]) == 0
-    found, expected = (
-        torch.load(one / "checkpoints" / "last.ckpt", weights_only=True) for one in (folder, uninterrupted)
-    )
-    torch.testing.assert_close(found["state_dict"], expected["state_dict"], rtol=0, atol=0)
+    assert_same_weights(folder, uninterrupted)
     assert read_json(folder / "metrics.json") == read_json(uninterrupted / "metrics.json")
     assert (folder / "history.csv").read_text() == (uninterrupted / "history.csv").read_text()
     assert {path.name.rpartition("-")[2] for path in folder.glob("wandb/offline-run-*")} == {

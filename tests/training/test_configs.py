@@ -12,7 +12,8 @@ from hpfilter_train import load_model
 from hpfilter_train.cli.train import main
 from hpfilter_train.errors import InputError
 from hpfilter_train.io import published
-from tests.helpers import ROOT, SYNTHETIC, cube, read_json, station, train
+from tests.helpers import ROOT, SYNTHETIC, cube, station, train
+from tests.training.learning import assert_trained
 
 GROUPS = {
     path.name: sorted(one.stem for one in path.glob("[a-z]*.yaml"))
@@ -27,12 +28,7 @@ OPTIONS = [
     if group not in ("experiment", "data", "sweep")
 ]
 OPTIONS.remove("trainer=ddp")
-
-
-@pytest.fixture(autouse=True)
-def without_plots(monkeypatch):
-    """They take longer than these runs."""
-    monkeypatch.setattr("hpfilter_train.training.report.plot_tests", lambda *_: [])
+pytestmark = pytest.mark.usefixtures("without_plots")
 
 
 def data_for(experiment, folder):
@@ -67,10 +63,10 @@ def data_for(experiment, folder):
             return [f"data.path={folder / 'set-a.tar.gz'}"]
 
 
-def assert_trained(folder):
-    metrics = read_json(folder / "metrics.json")
-    assert 0 < metrics["test/mae"] / metrics["baseline/linear/mae"] < 1.5
-    assert read_json(folder / "run.json")["status"] == "finished"
+def test_a_run_that_learns_nothing_is_noticed(tmp_path):
+    assert train(tmp_path, *SYNTHETIC, "optimizer.lr=0") == 0
+    with pytest.raises(AssertionError, match="nothing was learned"):
+        assert_trained(tmp_path)
 
 
 @pytest.mark.parametrize("experiment", GROUPS["experiment"])
@@ -85,11 +81,20 @@ def test_every_experiment_trains(tmp_path, experiment):
 
 @pytest.mark.parametrize("option", [*OPTIONS, "trainer.precision=bf16-mixed", "trainer.accumulate_grad_batches=2"])
 def test_every_option_trains(tmp_path, capsys, option):
-    code = train(tmp_path, *SYNTHETIC, option, *["callbacks.loss.min_loss=null"] * ("variational" in option))
+    code = train(tmp_path, *SYNTHETIC, option)
     if option == "trainer=gpu" and not (torch.cuda.is_available() or torch.backends.mps.is_available()):
         assert (code, "trainer=cpu" in capsys.readouterr().err) == (1, True)
     else:
+        assert "Warning: Nothing reads" not in capsys.readouterr().err or option == "head=constant"
         assert_trained(tmp_path)
+
+
+def test_a_negative_loss_does_not_stop_the_variational_head(tmp_path):
+    smooth = pd.DataFrame({"t": range(400), "a": np.sin(np.arange(400) / 30)})
+    smooth.to_csv(tmp_path / "in.csv", index=False)
+    run = ["experiment=sensors", f"data.path={tmp_path / 'in.csv'}", "head=variational", "optimizer.lr=0.05"]
+    assert train(tmp_path / "run", *run, "data.steps_per_epoch=25") == 0
+    assert pd.read_csv(tmp_path / "run" / "history.csv")["train/loss"].iloc[-1] < 0
 
 
 def test_debug_cuda_blocks_launches_and_detects_anomalies(tmp_path, monkeypatch):
@@ -128,6 +133,8 @@ def test_debug_profile_writes_the_profile(tmp_path):
         ("trainer.precision=7", "Allowed precision"),
         ("trainer.precision=bf16-true", "bf16-mixed"),
         ("callbacks.loss.action=panic", "stop, skip, warn"),
+        ("scheduler=step scheduler.interval=day", "step, epoch"),
+        ("init=nowhere", "nowhere does not exist"),
         ("seed=0,1", "--multirun"),
         ("resume=nowhere", "nowhere/run.json"),
         ("--config-dir mine", "name of a built-in config"),

@@ -9,9 +9,11 @@ import sys
 import pandas as pd
 import pytest
 import torch
+from lightning.pytorch import Trainer
 
 from hpfilter_train.cli.train import main
 from tests.helpers import ROOT, SYNTHETIC, read_json, train_apart, train_command
+from tests.training import every_head
 
 # An odd number of series, which two ranks cannot share evenly.
 DDP = [*SYNTHETIC, "data.series=13", "trainer=ddp", "trainer.accelerator=cpu", "logger=wandb"]
@@ -80,7 +82,31 @@ def test_a_guard_on_one_rank_stops_both(tmp_path):
     assert (tmp_path / "guard" / "step4_rank1.pt").exists()
 
 
-def test_each_job_of_a_sweep_has_its_own_ranks(tmp_path):
-    done = train_apart("-m", *DDP, SPY, "optimizer.lr=1e25,0.01", f"hydra.sweep.dir={tmp_path}", env=VARIABLES)
-    assert read_json(tmp_path / "0" / "run.json")["reason"].startswith("Rank 0: The loss is NaN"), done.stderr
-    assert_one_sound_run(tmp_path / "1")
+def test_each_trial_of_a_study_in_a_one_task_slurm_job_has_its_own_ranks(tmp_path):
+    slurm = {"JOB_ID": "7", "JOB_NAME": "fill", "NTASKS": "1", "PROCID": "0", "LOCALID": "0", "NODEID": "0"}
+    variables = VARIABLES | {f"SLURM_{key}": value for key, value in slurm.items()}
+    study = ["sweep=optuna", "hydra.sweeper.n_trials=2", "optimizer.lr=1e25,0.01", f"hydra.sweep.dir={tmp_path}"]
+    done = train_apart("-m", *DDP, SPY, "trainer=cpu", "trainer.devices=2", *study, env=variables)
+    assert done.returncode == 0, done.stderr
+    runs = {read_json(path)["status"]: path for path in tmp_path.glob("*/run.json")}
+    reason = read_json(runs["failed"])["reason"]
+    assert reason.startswith("Rank 0: The loss is NaN")
+    assert "optimizer.lr" in reason, "a spawned rank speaks in config keys too"
+    assert_one_sound_run(runs["finished"].parent)
+
+
+def test_every_head_trains_under_the_user_s_own_ddp_trainer(tmp_path):
+    place = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    command = [sys.executable, "-m", "torch.distributed.run", *place, every_head.__file__, tmp_path]
+    done = subprocess.run(command, env=VARIABLES, cwd=tmp_path, capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    for head in every_head.HEADS:
+        module, data = every_head.start(head)
+        initial = module.state_dict()
+        assert any(not weight.equal(initial[name]) for name, weight in first[head].items() if "head" in name), head
+    # Two ranks score each cell once, as one process does.
+    module.load_state_dict(first[head])
+    alone = Trainer(accelerator="cpu", devices=1, logger=False, enable_progress_bar=False)
+    assert first["scores"][0] == pytest.approx(alone.test(module, data, verbose=False)[0], rel=1e-4)

@@ -61,7 +61,7 @@ def standardised(values):
     [
         (
             2400 + 800 * NORMAL,
-            r"not normalised.*mean 2\d{3}, standard deviation \d{3}.*\|mean\| ≤ 3.*data.normalize=standard",
+            r"not normalised.*mean 2\d{3}, standard deviation \d{3}.*\|mean\| ≤ 3.*normalize='standard'",
         ),
         (50 * NORMAL, "max_"),
         (0.1 + 0.02 * NORMAL, "min_std"),

@@ -11,14 +11,9 @@ import pytest
 import torch
 
 from hpfilter_train import data
-from hpfilter_train.training import tracking
 from hpfilter_train.training.metrics import HiddenErrors
-from hpfilter_train.training.records import RunRecord
 from tests.helpers import SYNTHETIC, read_json, train
-
-
-def weights_of(folder):
-    return torch.load(folder / "checkpoints" / "last.ckpt", weights_only=True)["state_dict"]
+from tests.training.learning import assert_same_weights, assert_trained
 
 
 def wandb_run(folder, view):
@@ -32,9 +27,12 @@ def wandb_run(folder, view):
 def test_a_run_writes_its_folder_table_and_wandb_run(tmp_path, capsys):
     assert train(tmp_path, *SYNTHETIC, "logger=wandb", "trainer.enable_progress_bar=true") == 0
     printed, metrics = capsys.readouterr().out, read_json(tmp_path / "metrics.json")
-    assert all(
-        text in printed for text in ("Epoch 1", "wandb sync", f"{metrics['test/mae']:.4f}", "Whittaker", "linear")
-    )
+    assert all(text in printed for text in ("wandb sync", f"{metrics['test/mae']:.4f}", "Whittaker", "linear"))
+    # Outside a terminal there is a line for each epoch, and nothing is redrawn.
+    history = pd.read_csv(tmp_path / "history.csv")
+    lines = [line for line in printed.split("\n") if "Epoch" in line]
+    assert [f"val/mae {mae:.4f}" in line for line, mae in zip(lines, history["val/mae"], strict=True)] == [True, True]
+    assert "\r" not in printed
     assert {
         "test/rmse",
         "test/mae/channel1",
@@ -42,7 +40,7 @@ def test_a_run_writes_its_folder_table_and_wandb_run(tmp_path, capsys):
         "test/coverage",
         "baseline/whittaker/mae",
     } < metrics.keys()
-    assert pd.read_csv(tmp_path / "history.csv")["step"].tolist() == [3, 6]
+    assert history["step"].tolist() == [3, 6]
     assert len(list(tmp_path.glob("plots/*.png"))) == 3
     checkpoint = torch.load(tmp_path / "checkpoints" / "best.ckpt", weights_only=True)
     assert (checkpoint["format_version"], checkpoint["config"]["name"]) == (1, "synthetic")
@@ -53,7 +51,7 @@ def test_a_run_writes_its_folder_table_and_wandb_run(tmp_path, capsys):
     assert str(metrics["test/mae"])[:8] in logged
 
 
-def test_the_seed_fixes_the_result_and_never_the_hidden_cells(tmp_path):
+def test_the_seed_fixes_the_result_and_never_the_hidden_cells(tmp_path, without_plots):
     for name, seed in (("a", 0), ("b", 0), ("c", 1)):
         assert train(tmp_path / name, *SYNTHETIC, f"seed={seed}", "encoder.dropout=0.1") == 0
     first, again, other = (read_json(tmp_path / name / "metrics.json") for name in "abc")
@@ -63,13 +61,14 @@ def test_the_seed_fixes_the_result_and_never_the_hidden_cells(tmp_path):
 
 
 @pytest.mark.parametrize("held_out", [(0,), (0, 2)], ids=["test", "test and validation"])
-def test_held_out_values_change_no_trained_weight(tmp_path, monkeypatch, held_out):
+def test_held_out_values_change_no_trained_weight(tmp_path, monkeypatch, held_out, without_plots):
     assert train(tmp_path / "a", "data.max_series=8", "head=auto") == 0
+    assert_trained(tmp_path / "a")
     series = data.load_sentinel2(8)
     values = np.where(np.isin(np.arange(140) % 5, held_out)[:, None], series.values * 1.5 + 7, series.values)
     monkeypatch.setattr(data, "load_sentinel2", lambda max_series: replace(series, values=values))
     assert train(tmp_path / "b", "data.max_series=8", "head=auto") == 0
-    torch.testing.assert_close(weights_of(tmp_path / "a"), weights_of(tmp_path / "b"), rtol=0, atol=0)
+    assert_same_weights(tmp_path / "a", tmp_path / "b")
     first, second = (torch.load(tmp_path / name / "checkpoints" / "best.ckpt", weights_only=True) for name in "ab")
     assert first["profile"] == second["profile"]
     assert (first["calibration"] == second["calibration"]) == (held_out == (0,))
@@ -93,30 +92,3 @@ def test_metrics_count_hidden_cells_only():
     errors.update(torch.zeros(1, 2, 2), target, ~target.isnan())
     expected = {"mae": 13 / 3, "rmse": (61 / 3) ** 0.5, "mae/a": 3.5, "rmse/a": 12.5**0.5, "mae/b": 6, "rmse/b": 6}
     assert {name: float(value) for name, value in errors.compute().items()} == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(
-    ("key", "reachable", "modes"),
-    [("", True, ["offline"]), ("k", True, ["online"]), ("k", False, ["online", "offline"])],
-)
-def test_wandb_is_online_only_with_credentials_and_a_server(tmp_path, monkeypatch, key, reachable, modes):
-    from unittest import mock
-
-    import wandb
-
-    def init(mode, **_):
-        tried.append(mode)
-        if mode == "online" and not reachable:
-            raise wandb.errors.CommError("timed out")
-        return mock.MagicMock(offline=mode == "offline", dir=str(tmp_path))
-
-    tried = []
-    monkeypatch.setattr(wandb, "init", init)
-    for name, value in {"WANDB_MODE": "online", "WANDB_API_KEY": key, "NETRC": str(tmp_path / "absent")}.items():
-        monkeypatch.setenv(name, value)
-    tracker = tracking.Tracker(
-        {"logger": {"_target_": "lightning.pytorch.loggers.WandbLogger"}}, RunRecord("run"), tmp_path
-    )
-    tracker.report({}, [], tmp_path / "best.ckpt")
-    assert tried == modes
-    assert tracker.run.log_artifact.called == (modes == ["online"])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hpfilter_train.atomic import atomic_write
 from hpfilter_train.cli.arguments import add_overwrite
+from hpfilter_train.cli.unread import warning_about
 from hpfilter_train.errors import InputError
 from hpfilter_train.io.overwriting import require_writable
 
@@ -33,6 +34,9 @@ def run(args: argparse.Namespace) -> None:
         print("\nOver seeds, the best on validation first:", summary.to_string(**style), sep="\n")
     for row in each[each["status"] != "finished"].itertuples():
         print(f"\n{row.run} ({row.status}): {row.reason}")
+    for found in runs:
+        if found.record.unread:
+            print(f"\n{found.folder}: {warning_about(found.record.unread)}")
     if args.csv:
         with atomic_write(args.csv) as staged:
             delimited.write(Sheet(each.replace("-", ""), each.index.to_numpy()), staged)
