@@ -35,21 +35,7 @@ if(NOT APPLE)
   endif()
 endif()
 
-if(NOT "$ENV{HPFILTER_CUDA}" STREQUAL "OFF")
-  include(CheckLanguage)
-  check_language(CUDA)
-endif()
-if(CMAKE_CUDA_COMPILER)
-  enable_language(CUDA)
-  target_sources(hpfilter_native PRIVATE cuda/kernels.cu)
-  set_target_properties(hpfilter_native PROPERTIES CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden)
-  target_compile_options(hpfilter_native PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--threads=0>)
-  if(NOT DEFINED ENV{CUDAARCHS})
-    # nvcc's own list: CMake's may name architectures that this toolkit has dropped.
-    set_target_properties(hpfilter_native PROPERTIES CUDA_ARCHITECTURES OFF)
-    target_compile_options(hpfilter_native PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-arch=all-major>)
-  endif()
-endif()
+include(cuda/cuda.cmake)
 
 install(TARGETS hpfilter_native LIBRARY DESTINATION hpfilter_train/solver)
 # An editable install reads the configs from the checkout.

@@ -3,7 +3,8 @@
 
 #include <stdint.h>
 
-enum { HPF_ABI = 1, HPF_MAX_ORDER = 6, HPF_MAX_PENALTIES = 6 };
+// The ABI is the layout of HpfProblem. The revision counts the tasks and functions that were added to it.
+enum { HPF_ABI = 1, HPF_REVISION = 1, HPF_MAX_ORDER = 6, HPF_MAX_PENALTIES = 6 };
 
 // A = W + sum of D' diag(alpha) D, where W is zero wherever y is NaN.
 enum HpfTask {
@@ -12,6 +13,9 @@ enum HpfTask {
   HPF_SCORE,      // out = the minimised objective and extra = log det A, one step long
   HPF_VARIANCE,   // out = diag(A^-1) and rows = diag(D A^-1 D'). Never grouped
   HPF_BANDED,     // out = M^-1 y, with the lower band of M in weights; extra = the first bad pivot, or -1
+  // These two take one penalty, and are never grouped. They hold from the step with the order-th observation on.
+  HPF_ONE_SIDED,            // out[t] = the last value of the fit to the steps up to t
+  HPF_ONE_SIDED_GRADIENTS,  // as HPF_GRADIENTS
 };
 
 enum HpfFlag { HPF_BAD_VALUE = 1, HPF_UNEVEN = 2, HPF_BAD_PIVOT = 4, HPF_NO_MEMORY = 8 };
@@ -37,6 +41,7 @@ struct HpfProblem {
 #define HPF_API extern "C" __attribute__((visibility("default")))
 
 HPF_API int hpf_abi();
+HPF_API int hpf_revision();
 
 // "avx512", "avx2" or "portable": the widest that the machine has and HPFILTER_VECTOR_PATH allows.
 HPF_API const char* hpf_vector_path();
@@ -44,7 +49,11 @@ HPF_API const char* hpf_vector_path();
 // Returns a sum of HpfFlag.
 HPF_API int hpf_run_cpu(const HpfProblem* problem, int threads);
 
+// What the build made of CUDA: the toolkit and the kinds of code, or why there is none.
+HPF_API const char* hpf_cuda_build();
+
 // These exist only in a build with CUDA. hpf_run_cuda returns null, or the text of the launch's error.
 HPF_API const char* hpf_cuda_architectures();
+HPF_API const char* hpf_cuda_probe(int device);  // null if the kernels can run there, else the name of CUDA's error
 HPF_API int64_t hpf_cuda_workspace_bytes(const HpfProblem* problem);
 HPF_API const char* hpf_run_cuda(const HpfProblem* problem, void* workspace, int* flags, int device, void* stream);

@@ -13,17 +13,42 @@ HPF_INLINE V find_outside(Buffer values, int64_t count, double floor) {
   return bad;
 }
 
-template <class V, class Times>
-HPF_INLINE int check_times(const Times& times, int64_t steps, double ratio) {
-  V least = kInfinity, most = 0.0, bad = if_above(kInfinity, magnitude(times[0]), 0.0, 1.0);
-  for (int64_t t = 1; t < steps; ++t) {
-    const V step = times[t] - times[t - 1];
-    bad = if_above(step, 0.0, bad, 1.0);
-    least = if_above(least, step, step, least);
-    most = if_above(step, most, step, most);
+// `bad`, but not 0 in each lane whose largest value is infinite, or whose weight is negative or not finite.
+template <class V>
+HPF_INLINE V find_bad(const V& largest, const V& weight, const V& bad) {
+  return if_above(0.0, weight, 1.0, if_above(kInfinity, larger(largest, weight), bad, 1.0));
+}
+
+// The smallest and the largest step of the times. The largest is infinite if any step is bad.
+template <class V>
+struct StepRange {
+  V least = kInfinity, most = 0.0;
+
+  template <class Times>
+  HPF_INLINE void include(const Times& times, int64_t steps) {
+    V bad = if_above(kInfinity, magnitude(times[0]), 0.0, kInfinity);
+    for (int64_t t = 1; t < steps; ++t) {
+      const V step = times[t] - times[t - 1];
+      bad = if_above(step, 0.0, bad, kInfinity);
+      least = if_above(least, step, step, least);
+      most = larger(step, most);
+    }
+    most = larger(bad, most);
   }
-  return (any_nonzero(if_above(kInfinity, most, bad, 1.0)) ? HPF_BAD_VALUE : 0) |
-         (ratio && any_nonzero(if_above(most, least * ratio, 1.0, 0.0)) ? HPF_UNEVEN : 0);
+
+  HPF_INLINE int flags(const HpfProblem& problem) const {
+    const double ratio = static_cast<double>(problem.step_ratio);
+    const bool bad = any_nonzero(if_above(kInfinity, most, 0.0, 1.0));
+    const bool uneven = ratio && any_nonzero(if_above(most, least * ratio, 1.0, 0.0));
+    return (bad ? HPF_BAD_VALUE : 0) | (uneven ? HPF_UNEVEN : 0);
+  }
+};
+
+template <class V, class Times>
+HPF_INLINE int check_times(const HpfProblem& problem, const Times& times) {
+  StepRange<V> range;
+  range.include(times, problem.steps);
+  return range.flags(problem);
 }
 
 template <class Tile>
@@ -42,9 +67,8 @@ HPF_STAGE void load_inputs(const HpfProblem& problem, const Layout& layout, Tile
   if (any_nonzero(bad)) tile.flags |= HPF_BAD_VALUE;
   if (grid.is_own) tile.load(problem.times, steps, 1, grid.own);
   if (problem.check && problem.times.data) {
-    const double ratio = static_cast<double>(problem.step_ratio);
-    if (grid.is_own) tile.flags |= check_times<V>(grid.own, steps, ratio);
-    else if (tile.system(0) == 0) tile.flags |= check_times<double>(grid.shared, steps, ratio);
+    if (grid.is_own) tile.flags |= check_times<V>(problem, grid.own);
+    else if (tile.place(0).system == 0) tile.flags |= check_times<double>(problem, grid.shared);
   }
   tile.load(problem.weights, steps, 1, work + layout.weights);
   tile.load(problem.y, steps, channels, work + layout.y);
@@ -71,18 +95,18 @@ HPF_STAGE bool mask_gaps(const HpfProblem& problem, const Layout& layout, Tile& 
   V count = 0.0, differ = 0.0, bad = 0.0;
   for (int64_t t = 0; t < steps; ++t) {
     const V weight = weights[t];
-    V numbers = 0.0, largest = weight;
+    V numbers = 0.0, largest = 0.0;
     for (int64_t at = t * channels + group.first; at < t * channels + group.end; ++at) {
       const V value = y[at];
       numbers = if_number(value, numbers + 1.0, numbers);
-      largest = if_above(magnitude(value), largest, magnitude(value), largest);
+      largest = larger(magnitude(value), largest);
       fit[at] = if_above(weight, 0.0, if_number(value, value, 0.0), 0.0);
     }
     numbers = if_above(weight, 0.0, numbers, 0.0);
     used[t] = if_above(numbers, 0.0, weight, 0.0);
     count = if_above(numbers, 0.0, count + 1.0, count);
     differ = differ + numbers * (size - numbers);
-    bad = if_above(0.0, weight, 1.0, if_above(kInfinity, largest, bad, 1.0));
+    bad = find_bad(largest, weight, bad);
   }
   if (any_nonzero(bad)) tile.flags |= HPF_BAD_VALUE;
   observations = count;

@@ -1,7 +1,7 @@
 // Where a tile keeps its arrays in the workspace, counted in values of one lane.
 #pragma once
 
-#include "scalar.h"
+#include "places.h"
 
 namespace {
 
@@ -12,6 +12,9 @@ struct Layout {
   int64_t alphas[HPF_MAX_PENALTIES], rows[HPF_MAX_PENALTIES];
   int64_t size;
 };
+
+// What the one-sided gradient saves of each step: the pivots, the triangle above them, and the fit.
+HPF_INLINE constexpr int64_t window_size(int64_t order) { return order * (order + 3) / 2; }
 
 inline Layout plan_layout(const HpfProblem& problem) {
   Layout layout{};
@@ -28,6 +31,7 @@ inline Layout plan_layout(const HpfProblem& problem) {
     layout.extra = take(true, 1);
     return layout;
   }
+  const bool one_sided = task == HPF_ONE_SIDED || task == HPF_ONE_SIDED_GRADIENTS;
   // The sweeps run over the end of a series into zeros, so that they need no special last steps.
   const int64_t padded = steps + problem.bandwidth;
   const bool weight_gradient = task == HPF_GRADIENTS && problem.extra.data;
@@ -44,6 +48,11 @@ inline Layout plan_layout(const HpfProblem& problem) {
   layout.used = channels > 1 ? take(true, padded) : layout.weights;
   layout.times = take(problem.times.data && problem.times.series, steps);
   layout.pivots = take(task == HPF_VARIANCE, steps);
+  if (one_sided) {
+    layout.factor = take(task == HPF_ONE_SIDED_GRADIENTS, steps * window_size(problem.bandwidth));
+    layout.extra = layout.weights;
+    return layout;
+  }
   layout.factor = take(task != HPF_SCORE, steps * problem.bandwidth);
   // With one channel, the gradient of each weight can replace the value that it was formed from.
   layout.extra = weight_gradient && channels == 1 ? layout.y : take(true, weight_gradient ? steps : channels);

@@ -13,19 +13,31 @@ struct UnitTimes {
 template <int K, class Number, class V, class Times>
 HPF_INLINE void divided_difference(const Times& times, int64_t at, V* row) {
   Number t[K + 1];
-  double factorial = 1;
   HPF_UNROLL
-  for (int j = 0; j <= K; ++j) {
-    t[j] = times[at + j];
-    factorial *= j ? j : 1;
-  }
-  HPF_UNROLL
-  for (int j = 0; j <= K; ++j) {
-    Number product = 1.0;
+  for (int j = 0; j <= K; ++j) t[j] = times[at + j];
+  // The usual orders take one division. For higher ones the common denominator could overflow.
+  if constexpr (K == 1) {
+    const Number slope = Number(1.0) / (t[1] - t[0]);
+    row[0] = V(Number(0.0) - slope);
+    row[1] = V(slope);
+  } else if constexpr (K == 2) {
+    const Number first = t[1] - t[0], second = t[2] - t[1], back = t[0] - t[2];
+    const Number scale = Number(-2.0) / (first * second * back);
+    row[0] = V(second * scale);
+    row[1] = V(back * scale);
+    row[2] = V(first * scale);
+  } else {
+    double factorial = 1;
     HPF_UNROLL
-    for (int other = 0; other <= K; ++other)
-      if (other != j) product = product * (t[j] - t[other]);
-    row[j] = V(Number(factorial) / product);
+    for (int j = 2; j <= K; ++j) factorial *= j;
+    HPF_UNROLL
+    for (int j = 0; j <= K; ++j) {
+      Number product = 1.0;
+      HPF_UNROLL
+      for (int other = 0; other <= K; ++other)
+        if (other != j) product = product * (t[j] - t[other]);
+      row[j] = V(Number(factorial) / product);
+    }
   }
 }
 
@@ -45,10 +57,6 @@ struct Grid {
       : shared{static_cast<const double*>(problem.times.data), problem.times.step},
         own(times),
         is_own(problem.times.data && problem.times.series) {}
-
-  HPF_INLINE double time(int64_t step, int at_lane) const {
-    return is_own ? lane(own[step], at_lane) : shared.data ? shared[step] : static_cast<double>(step);
-  }
 
   // Fills row[0 .. P], with zeros beyond the order.
   template <int P, int K = P>

@@ -26,6 +26,8 @@ constexpr int64_t kMantissa = 0x000fffffffffffff, kExponentOfOne = 0x3ff00000000
 // left > right ? yes : no, which is `no` if either is NaN.
 HPF_INLINE double if_above(double left, double right, double yes, double no) { return left > right ? yes : no; }
 HPF_INLINE double if_number(double value, double yes, double no) { return value == value ? yes : no; }
+// `right` if either is NaN.
+HPF_INLINE double larger(double left, double right) { return left > right ? left : right; }
 HPF_INLINE double magnitude(double value) { return fabs(value); }
 HPF_INLINE bool any_nonzero(double value) { return value != 0; }
 HPF_INLINE double& lane(double& value, int) { return value; }
@@ -43,16 +45,11 @@ HPF_INLINE double read(const HpfArray& array, int64_t at) {
   return array.is_double ? static_cast<const double*>(array.data)[at] : static_cast<const float*>(array.data)[at];
 }
 
+HPF_INLINE void write(const HpfArray& array, int64_t at, double value) {
+  if (array.is_double) static_cast<double*>(array.data)[at] = value;
+  else static_cast<float*>(array.data)[at] = static_cast<float>(value);
+}
+
 HPF_INLINE int64_t smaller(int64_t left, int64_t right) { return left < right ? left : right; }
-
-// Where a system starts in an array. Systems are series if the problem is grouped, else their single channels.
-HPF_INLINE int64_t start_of(const HpfProblem& problem, const HpfArray& array, int64_t system) {
-  if (problem.grouped) return system * array.series;
-  return system / problem.channels * array.series + system % problem.channels * array.channel;
-}
-
-HPF_INLINE int64_t count_systems(const HpfProblem& problem) {
-  return problem.grouped ? problem.series : problem.series * problem.channels;
-}
 
 }  // namespace

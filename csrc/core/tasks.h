@@ -1,12 +1,14 @@
 // Each task on one tile of systems, for the CPU and CUDA alike.
 //
 // A Tile has a Value type with kLanes lanes, a Buffer type that indexes Values, its `work` buffer and `flags`,
-// system(lane), lookahead(), and load() and store(), which move [step][channel] arrays between tensors and buffers.
+// place(lane), lookahead(), and load() and store(), which move [step][channel] arrays between tensors and buffers.
 // On the CPU a lane is a vector lane. On CUDA it is a thread, and all threads of a block reach each load and store.
 #pragma once
 
 #include "banded.h"
 #include "gradients.h"
+#include "join.h"
+#include "one_sided.h"
 #include "underdetermined.h"
 #include "variance.h"
 
@@ -33,11 +35,11 @@ HPF_STAGE void sweep_group(const HpfProblem& problem, const Layout& layout, Tile
   if (task == HPF_GRADIENTS) form_gradients<P, Tile>(problem, layout, work, group);
 }
 
+// Sweeps all channels together if they have the same gaps, else one after another.
 template <int P, class Tile>
-HPF_STAGE void run_whittaker(const HpfProblem& problem, const Layout& layout, Tile& tile) {
+HPF_STAGE void sweep_channels(const HpfProblem& problem, const Layout& layout, Tile& tile) {
   const auto work = tile.work;
-  const int64_t task = problem.task, steps = problem.steps, channels = layout.channels;
-  load_inputs(problem, layout, tile);
+  const int64_t steps = problem.steps, channels = layout.channels;
   typename Tile::Value observations;
   for (Group group{0, channels}; group.first < channels;) {
     if (mask_gaps(problem, layout, tile, group, observations)) {
@@ -48,6 +50,16 @@ HPF_STAGE void run_whittaker(const HpfProblem& problem, const Layout& layout, Ti
       group = {0, 1};
     }
   }
+}
+
+template <int P, class Tile>
+HPF_STAGE void run_whittaker(const HpfProblem& problem, const Layout& layout, Tile& tile) {
+  const auto work = tile.work;
+  const int64_t task = problem.task, steps = problem.steps, channels = layout.channels;
+  load_inputs(problem, layout, tile);
+  if (task == HPF_ONE_SIDED) filter_forward<P>(problem, layout, tile);
+  else if (task == HPF_ONE_SIDED_GRADIENTS) filter_gradients<P>(problem, layout, tile);
+  else sweep_channels<P>(problem, layout, tile);
 
   if (task == HPF_SCORE) {
     tile.store(problem.out, 1, channels, work + layout.totals);

@@ -8,38 +8,54 @@
 
 namespace {
 
-template <class Tile>
+// The steps at which one system is observed.
 struct Nodes {
-  const Grid<Tile>& grid;
-  int at_lane, count;
+  const HpfProblem& problem;
+  Place place;
+  int count;
   int64_t step[HPF_MAX_ORDER];
 
   HPF_INLINE double basis(int node, int64_t t) const {
+    const double time = time_at(problem, place, t), own = time_at(problem, place, step[node]);
     double product = 1;
     for (int other = 0; other < count; ++other) {
-      const double root = grid.time(step[other], at_lane);
-      if (other != node) product *= (grid.time(t, at_lane) - root) / (grid.time(step[node], at_lane) - root);
+      const double root = time_at(problem, place, step[other]);
+      if (other != node) product *= (time - root) / (own - root);
     }
     return product;
   }
 
-  HPF_INLINE void interpolate(const double* values, double if_empty, typename Tile::Buffer out, int64_t steps,
-                              int64_t channels) const {
-    for (int64_t t = 0; t < steps; ++t) {
-      double sum = count ? 0 : if_empty;
-      for (int node = 0; node < count; ++node) sum += basis(node, t) * values[node];
-      lane(out[t * channels], at_lane) = sum;
-    }
+  HPF_INLINE double polynomial(const double* values, double if_empty, int64_t t) const {
+    double sum = count ? 0 : if_empty;
+    for (int node = 0; node < count; ++node) sum += basis(node, t) * values[node];
+    return sum;
+  }
+
+  HPF_INLINE void read_y(int64_t channel, double* values) const {
+    for (int node = 0; node < count; ++node) values[node] = read(problem.y, place.index(problem.y, step[node], channel));
   }
 };
+
+// Overwrites the fit of one system in the output tensor, for the sweeps that keep no whole series in the workspace.
+HPF_STAGE void mend_output(const HpfProblem& problem, Place place, int64_t channels, int observations) {
+  Nodes nodes{problem, place, 0, {}};
+  for (int64_t t = 0; t < problem.steps && nodes.count < observations; ++t)
+    if (weight_at(problem, place, t) > 0) nodes.step[nodes.count++] = t;
+  for (int64_t c = 0; c < channels; ++c) {
+    double values[HPF_MAX_ORDER];
+    nodes.read_y(c, values);
+    for (int64_t t = 0; t < problem.steps; ++t)
+      write(problem.out, place.index(problem.out, t, c), nodes.polynomial(values, kNaN, t));
+  }
+}
 
 // Overwrites what the sweeps left in one lane.
 template <class Tile>
 HPF_STAGE void mend_underdetermined(const HpfProblem& problem, const Layout& layout, Tile& tile, Group group, int l) {
   const auto work = tile.work;
-  const Grid<Tile> grid(problem, work + layout.times);
   const int64_t steps = problem.steps, channels = layout.channels;
-  Nodes<Tile> nodes{grid, l, 0, {}};
+  const Place place = tile.place(l);
+  Nodes nodes{problem, place, 0, {}};
   for (int64_t t = 0; t < steps; ++t)
     if (lane(work[layout.used + t], l) > 0) nodes.step[nodes.count++] = t;
 
@@ -60,19 +76,18 @@ HPF_STAGE void mend_underdetermined(const HpfProblem& problem, const Layout& lay
     // The sweeps work in place, so the inputs are read again.
     double values[HPF_MAX_ORDER];
     if (layout.fits) {
-      const int64_t start = start_of(problem, problem.y, tile.system(l)) + c * problem.y.channel;
-      for (int node = 0; node < nodes.count; ++node)
-        values[node] = read(problem.y, start + nodes.step[node] * problem.y.step);
-      nodes.interpolate(values, problem.task == HPF_SOLVE ? kNaN : 0, work + (layout.fit + c), steps, channels);
+      nodes.read_y(c, values);
+      const double if_empty = problem.task == HPF_SOLVE ? kNaN : 0;
+      for (int64_t t = 0; t < steps; ++t)
+        lane(work[layout.fit + t * channels + c], l) = nodes.polynomial(values, if_empty, t);
     }
     if (problem.rhs.data) {
-      const int64_t start = start_of(problem, problem.rhs, tile.system(l)) + c * problem.rhs.channel;
       for (int node = 0; node < nodes.count; ++node) {
         double sum = 0;
-        for (int64_t t = 0; t < steps; ++t) sum += nodes.basis(node, t) * read(problem.rhs, start + t * problem.rhs.step);
+        for (int64_t t = 0; t < steps; ++t) sum += nodes.basis(node, t) * read(problem.rhs, place.index(problem.rhs, t, c));
         values[node] = sum / lane(work[layout.used + nodes.step[node]], l);
       }
-      nodes.interpolate(values, 0, work + (layout.rhs + c), steps, channels);
+      for (int64_t t = 0; t < steps; ++t) lane(work[layout.rhs + t * channels + c], l) = nodes.polynomial(values, 0, t);
     }
   }
 }

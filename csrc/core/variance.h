@@ -16,7 +16,7 @@ HPF_STAGE void sweep_variance(const HpfProblem& problem, const Layout& layout, t
   V spread[P + 1], root[P + 1][P + 1];
   HPF_UNROLL
   for (int j = 0; j <= P; ++j) {
-    spread[j] = 0.0;
+    spread[j] = kGapWeight;  // nothing lies beyond the end, but a rotation needs a positive pivot
     HPF_UNROLL
     for (int k = j + 1; k <= P; ++k) root[j][k] = 0.0;
   }

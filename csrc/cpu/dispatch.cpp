@@ -1,5 +1,7 @@
 // Picks the vector path, and shares the tiles among threads.
+#include <algorithm>
 #include <atomic>
+#include <memory>
 #include <string>
 #include <thread>
 #include <vector>
@@ -8,7 +10,8 @@
 #include <xmmintrin.h>
 #endif
 
-#include "../core/layout.h"
+#include "../core/join.h"
+#include "cuda_build.h"
 #include "kernels.h"
 #include "memory.h"
 
@@ -55,42 +58,93 @@ void in_parallel(int threads, const Work& work) {
 }
 
 void advise_output(const HpfProblem& problem, const HpfArray& array) {
-  if (array.data) advise_huge_pages(array.data, problem.series * array.series * (array.is_double ? 8 : 4));
+  const int64_t cells = std::max(problem.series * array.series, problem.steps * array.step);
+  if (array.data) advise_huge_pages(array.data, cells * (array.is_double ? 8 : 4));
+}
+
+// Calls work(workspace, index) for each index below `count`, and returns the flags that it gives.
+template <class Work>
+int share_out(int threads, int64_t count, size_t workspace_bytes, const Work& work) {
+  threads = static_cast<int>(smaller(threads, count));
+  // Threads take long runs, so that they seldom wait for the same page.
+  const int64_t run = (count + 4 * threads - 1) / (4 * threads);
+  std::atomic<int64_t> next{0};
+  std::atomic<int> flags{0};
+  in_parallel(threads, [&] {
+    [[maybe_unused]] const FlushSubnormals flush;
+    Workspace& workspace = Workspace::of_this_thread();
+    void* memory = workspace.reserve(workspace_bytes);
+    int found = memory ? 0 : HPF_NO_MEMORY;
+    for (int64_t start; memory && (start = next.fetch_add(run)) < count;)
+      for (int64_t index = start; index < smaller(start + run, count); ++index) found |= work(memory, index);
+    flags |= found;
+    workspace.trim();
+  });
+  return flags;
+}
+
+int64_t count_tiles(int64_t lanes, int64_t width) { return (lanes + width - 1) / width; }
+
+int run_systems(const HpfProblem& problem, int threads) {
+  const VectorPath& path = vector_path();
+  const int64_t systems = count_systems(problem);
+  int64_t size = plan_layout(problem).size;
+  // Idle lanes cost memory, which a few very long series cannot spare.
+  const bool narrow = systems <= 2 || (systems < path.lanes && size > (1 << 20));
+  if (!narrow && can_stream(problem)) size = std::max(size, plan_stream(problem, problem.steps - problem.bandwidth).size);
+  const int64_t width = narrow ? 1 : path.lanes;
+  return share_out(threads, count_tiles(systems, width), size * width * sizeof(double), [&](void* memory, int64_t tile) {
+    return path.run(problem, {narrow ? Sweep::kNarrow : Sweep::kWide, memory, tile * width, false, nullptr});
+  });
+}
+
+// Pieces take more than twice the arithmetic. That pays if lanes would idle, or if a workspace would outgrow any cache.
+bool should_cut(const HpfProblem& problem) {
+  constexpr int64_t kFewSystems = 4, kManySteps = 1 << 18;
+  return can_cut(problem) && (count_systems(problem) <= kFewSystems || problem.steps >= kManySteps);
+}
+
+int run_pieces(const HpfProblem& problem, int threads) {
+  const VectorPath& path = vector_path();
+  Cut cut = plan_cut(problem);
+  const std::unique_ptr<double[]> summaries(new (std::nothrow) double[cut.summaries_size(problem)]);
+  if (!summaries) return HPF_NO_MEMORY;
+  cut.summaries = summaries.get();
+  const size_t bytes = plan_stream(problem, cut.last.rows).size * path.lanes * sizeof(double);
+  const int64_t last_tiles = count_tiles(cut.last.count(problem), path.lanes);
+  const int64_t tiles = last_tiles + count_tiles(cut.even.count(problem), path.lanes), systems = count_systems(problem);
+  const auto sweep_all = [&](Sweep sweep) {
+    return share_out(threads, tiles, bytes, [&](void* memory, int64_t tile) {
+      const bool last = tile < last_tiles;
+      return path.run(problem, {sweep, memory, (last ? tile : tile - last_tiles) * path.lanes, last, cut.summaries});
+    });
+  };
+
+  int flags = sweep_all(Sweep::kSummarize);
+  if (flags & HPF_NO_MEMORY) return flags;
+  flags |= share_out(threads, systems, bytes, [&](void*, int64_t system) { return join_pieces(problem, cut, system); });
+  if (problem.task == HPF_SCORE || flags & HPF_NO_MEMORY) return flags;
+  flags |= sweep_all(Sweep::kSolvePieces);
+  for (int64_t system = 0; system < systems; ++system) finish_pieces(problem, cut, system);
+  return flags;
 }
 
 }  // namespace
 
 int hpf_abi() { return HPF_ABI; }
 
+int hpf_revision() { return HPF_REVISION; }
+
 const char* hpf_vector_path() { return vector_path().name; }
 
+const char* hpf_cuda_build() { return kCudaBuild; }
+
 int hpf_run_cpu(const HpfProblem* pointer, int threads) {
+  constexpr int64_t kFewestCellsToShare = 4096;
   const HpfProblem& problem = *pointer;
-  const VectorPath& path = vector_path();
-  const int64_t systems = count_systems(problem), size = plan_layout(problem).size;
-  // Idle lanes cost memory, which a few very long series cannot spare.
-  const bool narrow = systems <= 2 || (systems < path.lanes && size > (1 << 20));
-  const int64_t lanes = narrow ? 1 : path.lanes, tiles = (systems + lanes - 1) / lanes;
-  if (problem.series * problem.steps * problem.channels < 4096) threads = 1;
-  threads = static_cast<int>(smaller(threads, tiles));
+  if (problem.series * problem.steps * problem.channels < kFewestCellsToShare) threads = 1;
   advise_output(problem, problem.out);
   advise_output(problem, problem.extra);
   for (const HpfArray& rows : problem.rows) advise_output(problem, rows);
-
-  // Threads take long runs of tiles, so that they seldom wait for the same page.
-  const int64_t run = (tiles + 4 * threads - 1) / (4 * threads);
-  std::atomic<int64_t> next{0};
-  std::atomic<int> flags{0};
-  in_parallel(threads, [&] {
-    static thread_local Workspace workspace;
-    [[maybe_unused]] const FlushSubnormals flush;
-    void* memory = workspace.reserve(size * lanes * sizeof(double));
-    int found = memory ? 0 : HPF_NO_MEMORY;
-    for (int64_t start; memory && (start = next.fetch_add(run)) < tiles;)
-      for (int64_t tile = start; tile < smaller(start + run, tiles); ++tile)
-        found |= path.run(problem, memory, tile * lanes, narrow);
-    flags |= found;
-    workspace.trim();
-  });
-  return flags;
+  return should_cut(problem) ? run_pieces(problem, threads) : run_systems(problem, threads);
 }

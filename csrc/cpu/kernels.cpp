@@ -7,20 +7,38 @@
 
 namespace {
 
-template <class V>
+template <int P>
+int run_pieces(const HpfProblem& problem, const TileJob& job) {
+  Cut cut = plan_cut(problem);
+  cut.summaries = job.summaries;
+  const Lanes lanes = job.last_pieces ? cut.last : cut.even;
+  CpuTile<Pack> tile(problem, lanes, job.workspace, job.first);
+  if (job.sweep == Sweep::kSummarize) summarize_pieces<P>(problem, plan_stream(problem, lanes.rows), cut, tile);
+  else solve_pieces<P>(problem, plan_stream(problem, lanes.rows), cut, tile);
+  return tile.flags;
+}
+
+template <int P, class V>
+int run_systems(const HpfProblem& problem, const TileJob& job) {
+  CpuTile<V> tile(problem, Lanes{}, job.workspace, job.first);
+  if constexpr (P > 0 && CpuTile<V>::kLanes > 1) {
+    if (can_stream(problem) && solve_stream<P>(problem, plan_stream(problem, problem.steps - P), tile)) return tile.flags;
+  }
+  run_tile<P>(problem, plan_layout(problem), tile);
+  return tile.flags;
+}
+
 struct Runner {
   template <int P>
-  static int run(const HpfProblem& problem, void* workspace, int64_t first) {
-    CpuTile<V> tile{problem, static_cast<V*>(workspace), first, 0};
-    run_tile<P>(problem, plan_layout(problem), tile);
-    return tile.flags;
+  static int run(const HpfProblem& problem, const TileJob& job) {
+    if constexpr (P > 0) {
+      if (job.sweep == Sweep::kSummarize || job.sweep == Sweep::kSolvePieces) return run_pieces<P>(problem, job);
+    }
+    return job.sweep == Sweep::kNarrow ? run_systems<P, double>(problem, job) : run_systems<P, Pack>(problem, job);
   }
 };
 
-int run(const HpfProblem& problem, void* workspace, int64_t first, bool narrow) {
-  return narrow ? for_bandwidth<Runner<double>>(problem, workspace, first)
-                : for_bandwidth<Runner<Pack>>(problem, workspace, first);
-}
+int run(const HpfProblem& problem, const TileJob& job) { return for_bandwidth<Runner>(problem, job); }
 
 }  // namespace
 

@@ -23,6 +23,11 @@ class Workspace {
  public:
   ~Workspace() { free(data_); }
 
+  static Workspace& of_this_thread() {
+    static thread_local Workspace workspace;
+    return workspace;
+  }
+
   // Null if there is no memory.
   void* reserve(size_t bytes) {
     if (bytes > size_) {

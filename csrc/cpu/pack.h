@@ -1,7 +1,7 @@
 // A value with one system in each lane: two hardware vectors, so that one's division hides behind the other's.
 #pragma once
 
-#include "../core/scalar.h"
+#include "../core/places.h"
 
 namespace {
 
@@ -49,6 +49,18 @@ HPF_INLINE Pack if_above(const Pack& left, const Pack& right, const Pack& yes, c
 HPF_INLINE Pack if_number(const Pack& value, const Pack& yes, const Pack& no) {
   return {value.half[0] == value.half[0] ? yes.half[0] : no.half[0],
           value.half[1] == value.half[1] ? yes.half[1] : no.half[1]};
+}
+
+HPF_INLINE Vector larger(Vector left, Vector right) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  return __builtin_ia32_maxpd256(left, right);  // GCC would compare and blend
+#else
+  return left > right ? left : right;
+#endif
+}
+
+HPF_INLINE Pack larger(const Pack& left, const Pack& right) {
+  return {larger(left.half[0], right.half[0]), larger(left.half[1], right.half[1])};
 }
 
 HPF_INLINE Pack magnitude(const Pack& value) {

@@ -14,12 +14,18 @@ struct CpuTile {
   static constexpr int64_t kMostFetched = 1024;  // steps; more would push the workspace out of the cache
 
   const HpfProblem& problem;
-  Buffer work;
-  int64_t first;
-  int flags;
+  const Lanes lanes;
+  const Buffer work;
+  const int64_t first;
+  int flags = 0;
+  Place places[kLanes];  // spare lanes of the last tile repeat its last system, and store the same results again
 
-  // Spare lanes of the last tile repeat its last system, and store the same results again.
-  int64_t system(int at) const { return smaller(first + at, count_systems(problem) - 1); }
+  CpuTile(const HpfProblem& problem, const Lanes& lanes, void* workspace, int64_t first)
+      : problem(problem), lanes(lanes), work(static_cast<V*>(workspace)), first(first) {
+    for (int l = 0; l < kLanes; ++l) places[l] = lanes.place(problem, first + l);
+  }
+
+  const Place& place(int l) const { return places[l]; }
 
   // The sweep waits on divisions, so it has time to bring the next tile's inputs into the cache.
   struct Lookahead {
@@ -65,7 +71,7 @@ struct CpuTile {
     T* start[kLanes];
     bool same = true, adjacent = true;
     for (int l = 0; l < kLanes; ++l) {
-      start[l] = static_cast<T*>(array.data) + start_of(problem, array, system(l));
+      start[l] = static_cast<T*>(array.data) + places[l].index(array);
       same &= start[l] == start[0];
       adjacent &= start[l] == start[0] + l;
     }

@@ -2,7 +2,7 @@
 // doubles, so that every access of the sweeps is coalesced.
 #pragma once
 
-#include "../core/scalar.h"
+#include "../core/places.h"
 
 namespace {
 
@@ -27,13 +27,14 @@ struct CudaTile {
   static constexpr bool kGroups = false;
 
   const HpfProblem& problem;
+  const Lanes& lanes;
   Staging& staging;
   Buffer work;
   int64_t first;
   int flags;
 
   // Spare threads of the last block repeat its last system, and store nothing.
-  __device__ int64_t system(int) const { return smaller(first + threadIdx.x, count_systems(problem) - 1); }
+  __device__ Place place(int) const { return lanes.place(problem, first + threadIdx.x); }
 
   // Other blocks run while this one waits for memory, so nothing is fetched ahead.
   struct Lookahead {
@@ -53,18 +54,18 @@ struct CudaTile {
   template <bool kLoad>
   static __device__ void move_one(const HpfArray& array, int64_t at, double& inside) {
     if (kLoad) inside = read(array, at);
-    else if (array.is_double) static_cast<double*>(array.data)[at] = inside;
-    else static_cast<float*>(array.data)[at] = static_cast<float>(inside);
+    else write(array, at, inside);
   }
 
   template <bool kLoad>
   __device__ __noinline__ void move(const HpfArray& array, int64_t offset, int64_t steps, Buffer buffer,
                                     int64_t width) const {
     const int me = threadIdx.x;
-    const int active = kLoad ? kBlock : static_cast<int>(smaller(kBlock, count_systems(problem) - first));
-    const int64_t start = start_of(problem, array, system(0)) + offset;
+    const int active = kLoad ? kBlock : static_cast<int>(smaller(kBlock, lanes.count(problem) - first));
+    const int64_t start = place(0).index(array) + offset;
     // With several channels side by side, neighbouring threads already touch neighbouring addresses.
-    if (array.step == 0 || array.step >= 4 || (array.series == 0 && array.channel == 0)) {
+    const bool side_by_side = array.step >= 4 || (array.series == 0 && array.channel == 0);
+    if (array.step == 0 || (side_by_side && !lanes.are_pieces())) {
       if (me < active)
         for (int64_t t = 0; t < steps; ++t) move_one<kLoad>(array, start + t * array.step, buffer[t * width]);
       return;

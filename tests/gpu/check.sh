@@ -11,15 +11,15 @@ done
 architecture=$("$python" -c 'import torch; print("%d%d" % torch.cuda.get_device_capability())' 2>/dev/null) ||
   { echo "The torch of $python sees no GPU. Run 'make gpu-check PYTHON=...' with one that does." >&2; exit 1; }
 
-CUDAARCHS=$architecture cmake -S csrc -B build/gpu -DCMAKE_CUDA_ARCHITECTURES="$architecture"
+CUDAARCHS=$architecture cmake -S csrc -B build/gpu
 cmake --build build/gpu --parallel
 export HPFILTER_LIBRARY=$PWD/build/gpu/libhpfilter_native.so
-"$python" -c 'from hpfilter_train.solver import native; assert native.cuda_architectures(), "built without CUDA"'
+"$python" -c 'from hpfilter_train.solver import native; assert native.cuda_architectures(), native.cuda_build()'
 
 "$python" -m pytest tests/solver tests/gpu/test_training.py -k cuda
 # Without the caching allocator each tensor is its own allocation, so an overrun shows.
 for check in memcheck racecheck synccheck; do
-  PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool "$check" --error-exitcode 1 --kernel-name kns=solve_tiles \
+  PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool "$check" --error-exitcode 1 --kernel-name kns=hpf_ \
     "$python" -m tests.gpu.every_kernel
 done
 "$python" -m benchmarks.solver_speed --device cuda

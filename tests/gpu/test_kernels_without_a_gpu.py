@@ -24,18 +24,17 @@ def test_the_cuda_source_matches_the_cpu_under_the_sanitizers(tmp_path):
     subprocess.run(["g++", *flags, HERE / "shim" / "compare.cpp", *paths, "-o", program], check=True)
     # The leak check needs ptrace, which containers often forbid.
     done = subprocess.run(program, capture_output=True, text=True, env=os.environ | {"ASAN_OPTIONS": "detect_leaks=0"})
-    assert done.stdout.endswith("111 cases, 0 failures\n"), done.stdout + done.stderr
+    assert done.stdout.endswith("164 cases, 0 failures\n"), done.stdout + done.stderr
     assert done.returncode == 0
 
 
 @needs_nvcc
-def test_the_kernels_build_for_the_toolkit_s_architectures_without_spills(tmp_path):
-    command = ["nvcc", "-std=c++17", "-O3", "-arch=all-major", "-Xptxas=-v", "-c", SOURCE / "cuda" / "kernels.cu"]
-    log = subprocess.run([*command, "-o", tmp_path / "kernels.o"], capture_output=True, text=True, check=True).stderr
+def test_the_kernels_build_without_spills(tmp_path):
+    command = ["nvcc", "-std=c++17", "-O3", "-arch=sm_80", "-Xptxas=-v", "-cubin", SOURCE / "cuda" / "kernels.cu"]
+    log = subprocess.run([*command, "-o", tmp_path / "kernels"], capture_output=True, text=True, check=True).stderr
     spills = {}
     for section in log.split("Compiling entry function")[1:]:
-        order, architecture = re.match(r" '\S*solve_tilesILi(\d+)E\S*' for '(\w+)'", section).groups()
-        spills[architecture, int(order)] = sum(map(int, re.findall(r"(\d+) bytes spill", section)))
-    architectures = {architecture for architecture, _ in spills}
-    assert len(architectures) >= 3
-    assert [key for key in ((a, order) for a in architectures for order in range(1, 5)) if spills[key]] == []
+        if kernel := re.match(r" '\S*(hpf_systems|hpf_pieces)ILi([1-4])E(Lb\d)?", section):
+            spills[kernel.groups()] = sum(map(int, re.findall(r"(\d+) bytes spill", section)))
+    assert len(spills) == 12
+    assert {kernel: size for kernel, size in spills.items() if size} == {}

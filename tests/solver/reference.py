@@ -43,14 +43,19 @@ def dense_smooth(y, alphas, weights, times, orders):
     return torch.linalg.solve(matrix, rhs[..., None])[..., 0].mT
 
 
-def hard_case(seed=0):
-    """350 irregular dates, half of them missing, with a gap of 60 steps."""
+def hard_case(seed=0, steps=350, gap=slice(150, 210)):
+    """Irregular dates, half of them missing, with a gap of 60 steps."""
     rng = np.random.default_rng(seed)
-    times = np.cumsum(rng.choice([1.0, 2, 3, 5, 5, 10], 350)) / 5
-    weights = (rng.random(350) < 0.5).astype(float)
-    weights[150:210] = 0
-    y = (np.sin(times / 12) + 0.1 * rng.standard_normal(350)).astype(np.float32).astype(float)
+    times = np.cumsum(rng.choice([1.0, 2, 3, 5, 5, 10], steps)) / 5
+    weights = (rng.random(steps) < 0.5).astype(float)
+    weights[gap] = 0
+    y = (np.sin(times / 12) + 0.1 * rng.standard_normal(steps)).astype(np.float32).astype(float)
     return y, weights, times
+
+
+def long_case(seed=0):
+    """Long enough to be cut into pieces, with the gap across a border."""
+    return hard_case(seed, 4200, slice(500, 560))
 
 
 def exact_solve(y, weights, times, alpha, order, columns=()):

@@ -13,7 +13,7 @@ namespace {
 
 struct Case {
   int64_t task, series, steps, channels, order;
-  bool doubles, shared, bad = false;
+  bool doubles, shared, bad = false, sparse = false;
 };
 
 // Every array is allocated to its exact size, so that AddressSanitizer sees any access beyond it.
@@ -40,10 +40,13 @@ HpfProblem build(const Case& c, Arrays& inputs, Arrays& outputs) {
   auto output = [&](int64_t steps, bool doubles) {
     return outputs.make(c.series, steps, c.channels, doubles, [](int64_t) { return -7.0; });
   };
+  auto is_gap = [&](int64_t at) { return c.sparse ? at % 5000 != 7 : c.task != HPF_BANDED && uniform() < 0.8; };
+  const bool one_sided = c.task >= HPF_ONE_SIDED, gradients = c.task == HPF_GRADIENTS || c.task == HPF_ONE_SIDED_GRADIENTS;
+  const bool is_long = c.steps >= kFewestStepsToCut;
   const int64_t own = c.shared ? 1 : c.channels;
   HpfProblem p{c.task, c.series, c.steps, c.channels, 0, 1, 0, c.order};
   p.y = inputs.make(c.series, c.steps, c.channels, c.doubles,
-                    [&](int64_t) { return c.task != HPF_BANDED && uniform() < 0.8 ? NAN : uniform(); });
+                    [&](int64_t at) { return is_gap(at) ? NAN : uniform(); });
   if (c.task == HPF_BANDED) {
     p.weights = inputs.make(c.series, c.steps, c.order + 1, c.doubles,
                             [&](int64_t at) { return at % (c.order + 1) ? uniform() - 1 : c.bad ? -1 : c.order + 1; });
@@ -52,19 +55,19 @@ HpfProblem build(const Case& c, Arrays& inputs, Arrays& outputs) {
   }
   p.weights = inputs.make(c.series, c.steps, own, c.doubles, [&](int64_t at) { return c.bad && at == 5 ? -1 : uniform(); });
   p.times = inputs.make(c.shared ? 1 : c.series, c.steps, 1, true, [&](int64_t at) { return at + uniform() / 2; });
-  p.penalties = c.shared || c.order == 1 ? 1 : 2;
+  p.penalties = c.shared || c.order == 1 || one_sided || is_long ? 1 : 2;
   for (int k = 0; k < p.penalties; ++k) {
     p.orders[k] = k ? 1 : c.order;
     const int64_t rows = std::max<int64_t>(c.steps - p.orders[k], 0);
     p.alphas[k] = inputs.make(c.shared ? 1 : c.series, c.shared ? 1 : rows, own, c.doubles, uniform);
-    if (rows && (c.task == HPF_GRADIENTS || c.task == HPF_VARIANCE))
-      p.rows[k] = output(c.shared && c.task == HPF_GRADIENTS ? 1 : rows, c.doubles);
+    if (rows && (gradients || c.task == HPF_VARIANCE))
+      p.rows[k] = output(c.shared && gradients ? 1 : rows, c.doubles);
   }
-  if (c.task == HPF_GRADIENTS || (c.task == HPF_SOLVE && c.order == 3))
+  if (gradients || (c.task == HPF_SOLVE && c.order == 3 && !is_long))
     p.rhs = inputs.make(c.series, c.steps, c.channels, c.doubles, uniform);
   p.out = c.task == HPF_SCORE ? output(1, true) : output(c.steps, c.doubles);
   if (c.task == HPF_SCORE) p.extra = output(1, true);
-  if (c.task == HPF_GRADIENTS) p.extra = output(c.steps, c.doubles);
+  if (gradients) p.extra = output(c.steps, c.doubles);
   return p;
 }
 
@@ -100,7 +103,7 @@ bool passes(const Case& c) {
 
 int main() {
   std::vector<Case> cases;
-  for (int64_t task = HPF_SOLVE; task <= HPF_BANDED; ++task) {
+  for (int64_t task = HPF_SOLVE; task <= HPF_ONE_SIDED_GRADIENTS; ++task) {
     for (int64_t order = 1; order <= (task == HPF_BANDED ? 9 : 6); ++order) {
       cases.push_back({task, 37, 45, 1, order, true, false});
       cases.push_back({task, 7, 33, 5, order, order % 2 == 0, true});
@@ -108,8 +111,16 @@ int main() {
     }
     cases.push_back({task, 1, 1, 1, 2, true, false});
     // More series than a grid's second dimension could hold, and more tiles than blocks.
+    if (task > HPF_BANDED) continue;
     cases.push_back({task, 66001, 4, task == HPF_SOLVE ? 2 : 4, 2, false, task != HPF_SOLVE});
   }
+  // Cut into pieces. With 5 systems or more, the CPU solves them whole.
+  for (int64_t task : {HPF_SOLVE, HPF_SCORE}) {
+    for (int64_t order = 1; order <= 6; ++order)
+      cases.push_back({task, order % 2 ? 5 : 1, 4100 + 50 * order, order % 2 ? 1 : 5, order, order != 2, order > 3});
+    cases.push_back({task, 6, 4100, 1, 2, true, true, false, true});
+  }
+  cases.push_back({HPF_SOLVE, 1, 4100, 1, 2, true, false, true});
   cases.push_back({HPF_SOLVE, 40, 9, 2, 2, true, false, true});
   cases.push_back({HPF_BANDED, 40, 9, 2, 2, true, false, true});
   int failures = 0;
@@ -119,6 +130,7 @@ int main() {
   const HpfProblem problem = build(cases[0], inputs, outputs);
   const char* error = hpf_run_cuda(&problem, nullptr, nullptr, 3, nullptr);
   failures += !error || std::string(error) != "invalid device ordinal";
+  failures += hpf_cuda_probe(0) || !hpf_cuda_probe(3);
   std::printf("%d cases, %d failures\n", int(cases.size()), failures);
   return failures != 0;
 }
