@@ -8,7 +8,7 @@ import sys
 import pytest
 import torch
 
-from hpfilter_train.solver import native, registry
+from hpfilter_train.solver import native
 from tests.helpers import ROOT, arguments, hpfilter
 
 # What each folder may import.
@@ -92,23 +92,6 @@ def test_narrower_vector_paths_pass_the_solver_tests(path):
         f"raise SystemExit(pytest.main(['-q', *{files}]))"
     )
     assert python(script, HPFILTER_VECTOR_PATH=path).split()[0] in (path, "portable")
-
-
-def test_a_device_without_kernels_goes_through_the_cpu_with_one_warning(monkeypatch):
-    class Elsewhere(torch.Tensor):
-        device = torch.device("cuda")
-
-        def cpu(self):
-            return self.as_subclass(torch.Tensor)
-
-    moves = []
-    monkeypatch.setattr(native, "cuda_architectures", tuple)
-    monkeypatch.setattr(torch.Tensor, "to", lambda tensor, device: moves.append(device.type) or tensor)
-    registry._warn_once.cache_clear()
-    call, y = registry._on_accelerator(torch.neg), torch.ones(2).as_subclass(Elsewhere)
-    with pytest.warns(RuntimeWarning, match="nvcc.*pip install") as caught:
-        results = [call(y).tolist(), call(y).tolist()]
-    assert (results, moves, len(caught)) == ([[-1, -1]] * 2, ["cuda"] * 2, 1)
 
 
 def test_info_names_the_vector_path_and_the_architectures(capsys):

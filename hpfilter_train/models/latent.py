@@ -17,6 +17,12 @@ class LatentSeries:
 
     The posterior is that of having seen `evidence` with the precision `λ`. Tensors are `[B, T, L]`, and each alpha has
     `T − order` steps. Where `λ` is 0 and the alphas cut a stretch loose, it adds nothing to `log p − log q`.
+
+    >>> ones = torch.ones(1, 5, 1)
+    >>> times = torch.arange(5.0)[None]
+    >>> latent = LatentSeries(ones, precision=3 * ones, pull=ones, alphas=[ones[:, 1:]], orders=(1,), times=times)
+    >>> latent.mean().flatten()
+    tensor([0.7500, 0.7500, 0.7500, 0.7500, 0.7500])
     """
 
     evidence: Tensor
@@ -29,7 +35,8 @@ class LatentSeries:
     def _solve(self, rhs: Tensor) -> Tensor:
         """`A⁻¹ rhs`, for `rhs [B, T, K·L]`."""
         copies = rhs.shape[2] // self.evidence.shape[2]
-        weights, *alphas = (part.repeat(1, 1, copies) for part in (self.pull + self.precision, *self.alphas))
+        weights = (self.pull + self.precision).repeat(1, 1, copies)
+        alphas = [alpha.repeat(1, 1, copies) for alpha in self.alphas]
         return whittaker_smooth(
             rhs / weights, alphas, weights=weights, times=self.times, order=self.orders, check=False
         )
@@ -39,7 +46,7 @@ class LatentSeries:
 
     def sample(self, count: int, generator: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
         """Draws `[B, T, K, L]` from the posterior, and `log p − log q [B, K]` of each."""
-        times, mean = self.times[..., None], self.mean()
+        times = self.times[..., None]
         penalties = [(alpha, k) for alpha, k in zip(self.alphas, self.orders, strict=True) if alpha.shape[1]]
 
         def noise(variance: Tensor) -> Tensor:
@@ -51,7 +58,7 @@ class LatentSeries:
         for alpha, order in penalties:
             push = push + difference_transposed(noise(alpha), times, order).to(push.dtype)
         deviation = self._solve(push)
-        draws = mean.repeat(1, 1, count) + deviation
+        draws = self.mean().repeat(1, 1, count) + deviation
 
         def total(cells: Tensor) -> Tensor:
             return cells.sum(1).unflatten(1, (count, -1)).sum(2)
@@ -59,16 +66,15 @@ class LatentSeries:
         # With d the deviation, dᵀ A d = dᵀ push. Both quadratic forms are summed without forming a matrix.
         energy = total(self.pull.repeat(1, 1, count) * draws.square() - deviation * push)
         for alpha, order in penalties:
-            energy = energy + total(alpha.repeat(1, 1, count) * difference(draws, times, order).square()).to(
-                energy.dtype
-            )
+            roughness = alpha.repeat(1, 1, count) * difference(draws, times, order).square()
+            energy = energy + total(roughness).to(energy.dtype)
         logdets = self._logdet(self.pull) - self._logdet(self.pull + self.precision)
         return draws.unflatten(2, (count, -1)), (logdets.sum(1, keepdim=True) - energy) / 2
 
     def _logdet(self, weights: Tensor) -> Tensor:
-        zeros, alphas = torch.zeros_like(self.evidence), list(self.alphas)
+        zeros = torch.zeros_like(self.evidence)
         return whittaker_posterior(
-            zeros, alphas, weights=weights, times=self.times, order=self.orders, check=False
+            zeros, list(self.alphas), weights=weights, times=self.times, order=self.orders, check=False
         ).logdet
 
 

@@ -15,6 +15,8 @@ from hpfilter_train.models.latent import LatentSeries, renyi_bound
 ORDERS = (1, 2)
 # The alpha of penalty rows that touch padding, which the pull alone then holds.
 _LOOSE = 1e-20
+# A step without an observation starts with next to no say.
+_UNOBSERVED_PRECISION = 0.02
 
 
 class VariationalHead(nn.Module):
@@ -27,6 +29,10 @@ class VariationalHead(nn.Module):
         decoder_width: Of the decoder's hidden layer; 0 makes it linear.
         noise: `laplace`, which tolerates outliers, or `gaussian`.
         particles, renyi: The draws, and the order of the bound: 1 is the ELBO, and 0 is importance-weighted.
+
+    >>> head = VariationalHead(width=16, channels=3, latents=2)
+    >>> head.decode(torch.zeros(1, 50, 2)).shape
+    torch.Size([1, 50, 3])
     """
 
     exportable = False
@@ -49,13 +55,17 @@ class VariationalHead(nn.Module):
         require_choice("head.noise", noise, ("laplace", "gaussian"))
         if not 0 <= renyi <= 1:
             raise InputError(f"head.renyi is {renyi!r}. Set it from 0 to 1; 1 is the ELBO.")
-        self.noise, self.particles, self.renyi = noise, particles, renyi
-        self.evidence, self.precision = zero_linear(width, latents), Exponent(width, latents, 4.0, 6.0)
-        self.pull = Exponent(None, latents, 0.05, 0.0)
-        self.alphas = nn.ModuleList(Exponent(None, latents, 3.0, 0.0) for _ in ORDERS)
-        self.scale = Exponent(None, channels, 0.4, 0.0)
+        self.noise = noise
+        self.particles = particles
+        self.renyi = renyi
+        self.evidence = zero_linear(width, latents)
+        self.precision = Exponent(width, latents, start=4.0, bound=6.0)
+        self.pull = Exponent(None, latents, start=0.05, bound=0.0)
+        self.alphas = nn.ModuleList(Exponent(None, latents, start=3.0, bound=0.0) for _ in ORDERS)
+        self.scale = Exponent(None, channels, start=0.4, bound=0.0)
         # Both start as the identity, so that training starts from a plain smoother.
-        self.lift, self.project = zero_linear(channels, latents), zero_linear(latents, channels)
+        self.lift = zero_linear(channels, latents)
+        self.project = zero_linear(latents, channels)
         for layer in (self.lift, self.project):
             nn.init.eye_(layer.weight)
         self.bend = None
@@ -65,11 +75,11 @@ class VariationalHead(nn.Module):
             )
 
     def posterior(self, encoded: Tensor, batch: Batch) -> LatentSeries:
-        values, times = batch["values"], batch["times"]
+        values = batch["values"]
+        times = batch["times"]
         real = real_steps(batch["lengths"], values)
         evidence = (self.evidence(encoded) + self.lift(batch["linear"])).to(values.dtype)
-        # A step without an observation starts with next to no say.
-        precision = self.precision(encoded) * (0.02 + batch["observed"].any(2, keepdim=True)) * real
+        precision = self.precision(encoded) * (_UNOBSERVED_PRECISION + batch["observed"].any(2, keepdim=True)) * real
         spans = [row_spans(times, order).to(values.dtype) for order in ORDERS]
         alphas = [
             (exponent(encoded) * span).where(real[:, order:], _LOOSE)
@@ -79,7 +89,10 @@ class VariationalHead(nn.Module):
         return LatentSeries(evidence, precision, pull, alphas, ORDERS, times)
 
     def decode(self, latent: Tensor) -> Tensor:
-        return (self.project(latent) + (0 if self.bend is None else self.bend(latent))).to(latent.dtype)
+        channels = self.project(latent)
+        if self.bend is not None:
+            channels = channels + self.bend(latent)
+        return channels.to(latent.dtype)
 
     def log_weights(self, posterior: LatentSeries, values: Tensor, cells: Tensor, count: int) -> Tensor:
         """`log p(y, x) − log q(x) [B, K]` for draws `x`, with `y` the `values` in `cells`."""
@@ -93,19 +106,23 @@ class VariationalHead(nn.Module):
         return ratio + density.where(cells[:, :, None], 0).sum((1, 3))
 
     def forward(self, encoded: Tensor, batch: Batch) -> Reconstruction:
-        posterior, loss = self.posterior(encoded, batch), None
+        posterior = self.posterior(encoded, batch)
+        loss = None
         if self.training:
-            values, cells = batch["target"].where(batch["hidden"], batch["values"]), batch["observed"] | batch["hidden"]
+            values = batch["target"].where(batch["hidden"], batch["values"])
+            cells = batch["observed"] | batch["hidden"]
             bound = renyi_bound(self.log_weights(posterior, values, cells, self.particles), self.renyi)
             loss = -bound.sum() / cells.sum().clamp_min(1)
         return Reconstruction(self.decode(posterior.mean()), loss=loss)
 
     def sample(self, encoded: Tensor, batch: Batch, count: int, noisy: bool, generator: torch.Generator) -> Tensor:
         """Curves `[B, T, C, K]`; if `noisy`, as they might have been observed."""
-        curves = self.decode(self.posterior(encoded, batch).sample(count, generator)[0])
+        draws, _ = self.posterior(encoded, batch).sample(count, generator)
+        curves = self.decode(draws)
         if noisy:
             noise = torch.empty_like(curves).normal_(generator=generator)
             if self.noise == "laplace":
+                # A Gaussian whose variance is exponential is a Laplace variable.
                 noise *= (2 * torch.empty_like(curves).exponential_(generator=generator)).sqrt()
             curves = curves + self.scale(encoded) * noise
         return curves.mT

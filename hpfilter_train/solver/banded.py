@@ -6,6 +6,7 @@ from torch.nn.functional import pad
 
 from hpfilter_train.solver import checks
 from hpfilter_train.solver.banded_op import shifted, solve_band
+from hpfilter_train.solver.devices import widest
 from hpfilter_train.solver.registry import LIBRARY, VmapInfo
 from hpfilter_train.solver.system import as_values, require_device, restore_dtype
 
@@ -85,7 +86,7 @@ class BandedLinearSolver:
         given = X
         X = as_values("X", X)
         if not isinstance(alpha, Tensor):
-            alpha = X.new_full((), alpha, dtype=torch.float64)
+            alpha = X.new_full((), alpha, dtype=widest(X.device))
         for name, tensor in (("alpha", alpha), ("DTD", DTD), ("W", W)):
             if tensor.ndim or not tensor.is_cpu:
                 require_device(name, tensor, "X", X.device)
@@ -104,7 +105,7 @@ class BandedLinearSolver:
 
         offsets = torch.ops.hpfilter.band_offsets(DTD.detach(), alpha.detach(), W.detach(), X.detach())
         # The matrix is formed in float64, since a float32 sum would lose W beside a large alpha.
-        dtype = X.dtype if X.is_mps else torch.float64
+        dtype = widest(X.device)
         here = torch.arange(steps, device=X.device)[:, None]
         below, inside = shifted(here, offsets, steps)
         diagonal = W.to(dtype)[..., None] * (offsets == 0)

@@ -13,15 +13,9 @@ import torch
 from torch import Tensor
 
 from hpfilter_train.solver import ops
+from hpfilter_train.solver.devices import widest
 from hpfilter_train.solver.differences import difference, difference_transposed
-from hpfilter_train.solver.registry import (
-    LIBRARY,
-    Context,
-    below_autograd,
-    refuse_nested_jvp,
-    transforms_active,
-    widest,
-)
+from hpfilter_train.solver.registry import LIBRARY, Context, below_autograd, refuse_nested_jvp, transforms_active
 from hpfilter_train.solver.system import System
 
 

@@ -12,10 +12,11 @@ import torch  # before the library loads, so that the two share one OpenMP pool
 from torch import Tensor
 
 ABI = 1
+REVISION = 1
 MAX_ORDER = 6
 MAX_PENALTIES = 6
 # HpfTask and HpfFlag.
-SOLVE, GRADIENTS, SCORE, VARIANCE, BANDED = range(5)
+SOLVE, GRADIENTS, SCORE, VARIANCE, BANDED, ONE_SIDED, ONE_SIDED_GRADIENTS = range(7)
 BAD_VALUE, UNEVEN, BAD_PIVOT, NO_MEMORY = 1, 2, 4, 8
 
 REINSTALL = "pip install --force-reinstall --no-deps --no-cache-dir ."
@@ -40,16 +41,27 @@ def library_path() -> Path:
     raise ImportError(f"The native library of hpfilter-train is not built. In the checkout, run `{REINSTALL}`.")
 
 
+def _exports(loaded: ctypes.CDLL, function: str) -> bool:
+    try:
+        loaded[function]
+    except AttributeError:
+        return False
+    return True
+
+
 @cache
 def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(str(library_path()))
-    if loaded.hpf_abi() != ABI:
+    if loaded.hpf_abi() != ABI or not _exports(loaded, "hpf_revision") or loaded.hpf_revision() < REVISION:
         raise ImportError(f"{library_path()} comes from another version. In the checkout, run `{REINSTALL}`.")
     loaded.hpf_vector_path.restype = ctypes.c_char_p
-    if hasattr(loaded, "hpf_run_cuda"):
-        loaded.hpf_cuda_architectures.restype = loaded.hpf_run_cuda.restype = ctypes.c_char_p
-        loaded.hpf_cuda_workspace_bytes.restype = ctypes.c_int64
+    loaded.hpf_cuda_build.restype = ctypes.c_char_p
+    if _exports(loaded, "hpf_run_cuda"):
         pointer = ctypes.c_void_p
+        loaded.hpf_cuda_architectures.restype = ctypes.c_char_p
+        loaded.hpf_cuda_probe.restype = ctypes.c_char_p
+        loaded.hpf_cuda_workspace_bytes.restype = ctypes.c_int64
+        loaded.hpf_run_cuda.restype = ctypes.c_char_p
         loaded.hpf_run_cuda.argtypes = (pointer, pointer, pointer, ctypes.c_int, pointer)
     return loaded
 
@@ -58,11 +70,22 @@ def vector_path() -> str:
     return library().hpf_vector_path().decode()
 
 
+def cuda_build() -> str:
+    """What the build made of CUDA: the toolkit and the kinds of code, or why there are no kernels."""
+    return library().hpf_cuda_build().decode(errors="replace")
+
+
 @cache
 def cuda_architectures() -> tuple[str, ...]:
-    if not hasattr(library(), "hpf_run_cuda"):
+    if not _exports(library(), "hpf_run_cuda"):
         return ()
     return tuple(f"sm_{int(number) // 10}" for number in library().hpf_cuda_architectures().split(b","))
+
+
+def cuda_error(index: int) -> str | None:
+    """CUDA's name for the error that loading the kernels on a GPU gives, if it gives one."""
+    error = library().hpf_cuda_probe(index)
+    return None if error is None else error.decode()
 
 
 def _array_fields(tensor: Tensor | None) -> tuple[int, ...]:

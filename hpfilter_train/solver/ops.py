@@ -6,18 +6,21 @@ Exported models store these schemas, so they never change.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from hpfilter_train.solver import checks, native
-from hpfilter_train.solver.registry import define, widest
+from hpfilter_train.solver.devices import widest
+from hpfilter_train.solver.registry import define
 from hpfilter_train.solver.system import System
 
 _SYSTEM = "Tensor weights, Tensor? times, Tensor[] alphas, int[] orders"
 # Fewer series would leave vector lanes idle, and more cells in a lane would take too much workspace.
 _FEWEST_GROUPED_SERIES = 8
 _MOST_GROUPED_CELLS = 1 << 17
+_GROUPING_TASKS = (native.SOLVE, native.GRADIENTS, native.SCORE)
 
 
 def can_group(y: Tensor) -> bool:
@@ -55,7 +58,7 @@ def _run(
         out=out,
         extra=extra,
         rows=rows,
-        grouped=task != native.VARIANCE and can_group(y) and _shares_channels(weights, alphas),
+        grouped=task in _GROUPING_TASKS and can_group(y) and _shares_channels(weights, alphas),
         check=bool(check),
         step_ratio=checks.step_ratio(max(orders)),
     )
@@ -116,6 +119,7 @@ def _gradient_outputs(
 
 
 def _gradients(
+    task: int,
     y: Tensor,
     grad: Tensor,
     weights: Tensor,
@@ -127,10 +131,10 @@ def _gradients(
     """Those of y, the weights and each alpha, still to be summed to their shapes; empty where `needs` is False."""
     system = System(weights, times, alphas, orders)
     shared = _shares_channels(weights, alphas)
-    channels = 1 if shared and can_group(y) else y.shape[2]
+    channels = 1 if shared and task in _GROUPING_TASKS and can_group(y) else y.shape[2]
     dy, dweights, *dalphas = _empty_gradients(y, system, needs, channels)
     rows = [_unless_empty(dalpha) for dalpha in dalphas]
-    _run(native.GRADIENTS, y, system, rhs=grad, out=_unless_empty(dy), extra=_unless_empty(dweights), rows=rows)
+    _run(task, y, system, rhs=grad, out=_unless_empty(dy), extra=_unless_empty(dweights), rows=rows)
     coefficients = [dweights, *dalphas]
     if shared and channels != 1:
         _needs_y, *needs_coefficients = needs
@@ -174,9 +178,26 @@ def _variance(
     return [out, *of_rows]
 
 
+def _one_sided_output(y: Tensor, *_: object) -> Tensor:
+    return y.new_empty(y.shape)
+
+
+def _one_sided(
+    y: Tensor, weights: Tensor, times: Tensor | None, alphas: list[Tensor], orders: list[int], check: list[int] | None
+) -> Tensor:
+    """The one-sided filter, for one order. It holds from the step with the order-th observation on."""
+    out = _one_sided_output(y)
+    _run(native.ONE_SIDED, y, System(weights, times, alphas, orders), out=out, check=check)
+    return out
+
+
+_GRADIENTS = f"(Tensor y, Tensor grad, {_SYSTEM}, bool[] needs) -> Tensor[]"
+
 solve = define(f"solve(Tensor y, Tensor? rhs, {_SYSTEM}, int[]? check) -> Tensor", _solve, _solve_output)
-gradients = define(
-    f"gradients(Tensor y, Tensor grad, {_SYSTEM}, bool[] needs) -> Tensor[]", _gradients, _gradient_outputs
-)
+gradients = define(f"gradients{_GRADIENTS}", partial(_gradients, native.GRADIENTS), _gradient_outputs)
 score = define(f"score(Tensor y, {_SYSTEM}, int[] check) -> (Tensor, Tensor)", _score, _score_outputs)
 variance = define(f"variance(Tensor y, {_SYSTEM}, bool rows) -> Tensor[]", _variance, _variance_outputs)
+one_sided = define(f"one_sided(Tensor y, {_SYSTEM}, int[]? check) -> Tensor", _one_sided, _one_sided_output)
+one_sided_gradients = define(
+    f"one_sided_gradients{_GRADIENTS}", partial(_gradients, native.ONE_SIDED_GRADIENTS), _gradient_outputs
+)

@@ -1,21 +1,18 @@
 """What all of our torch ops have in common: devices, vmap, autocast and the way into autograd."""
 
-import warnings
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import NoReturn, ParamSpec, Protocol, TypeVar
+from typing import NoReturn, ParamSpec, Protocol
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from hpfilter_train.solver import native
+from hpfilter_train.solver.devices import Outputs, on_accelerator
 
 # Library.define, unlike custom_op, does not import the compiler on the first call.
 LIBRARY = torch.library.Library("hpfilter", "FRAGMENT")
 
 Arguments = ParamSpec("Arguments")
-Outputs = TypeVar("Outputs")
 # The axis that vmap maps over in one argument of an op, or in each tensor of a list.
 MappedAxis = int | Sequence[int | None] | None
 
@@ -34,11 +31,6 @@ class Context(Protocol):
 
 class VmapInfo(Protocol):
     batch_size: int
-
-
-def widest(device: torch.device) -> torch.dtype:
-    """The most precise dtype of a device. Apple's GPUs have no float64."""
-    return torch.float32 if device.type == "mps" else torch.float64
 
 
 def transforms_active() -> bool:
@@ -61,33 +53,10 @@ def define(
     name = LIBRARY.define(schema)
     op = getattr(torch.ops.hpfilter, name).default
     LIBRARY.impl(name, kernel, "CPU")
-    LIBRARY.impl(name, _on_accelerator(kernel), "CompositeExplicitAutograd")
+    LIBRARY.impl(name, on_accelerator(kernel), "CompositeExplicitAutograd")
     torch.library.register_fake(op, fake, lib=LIBRARY)
     torch.library.register_vmap(op, _vmap_rule(op), lib=LIBRARY)
     return op
-
-
-@cache
-def _warn_once(device: str) -> None:
-    remedy = f"Put nvcc on PATH and run `{native.REINSTALL}` in the checkout." if device == "cuda" else ""
-    warnings.warn(
-        f"This build of hpfilter-train has no {device} kernels, so the solver copies its tensors to the CPU and back. "
-        + (remedy or "Only CUDA kernels exist, and they are built wherever nvcc is found."),
-        RuntimeWarning,
-        stacklevel=2,
-    )
-
-
-def _on_accelerator(kernel: Callable[..., Outputs]) -> Callable[..., Outputs]:
-    def call(first: Tensor, *others: object) -> Outputs:
-        device = first.device
-        if device.type == "cuda" and native.cuda_architectures():
-            return kernel(first, *others)
-        _warn_once(device.type)
-        outputs = kernel(*tree_map_only(Tensor, Tensor.cpu, (first, *others)))
-        return tree_map_only(Tensor, lambda tensor: tensor.to(device), outputs)
-
-    return call
 
 
 def _vmap_rule(op: Callable[..., Outputs]) -> Callable[..., tuple[Outputs, object]]:

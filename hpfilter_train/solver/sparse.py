@@ -4,7 +4,9 @@ With `u = A⁻ᵀ g`: `∂b = u`, and `∂A[i, j] = −u[i] · x[j]` on the stor
 Function on the same factor, transposed, so it can be differentiated again.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Protocol
 
 import torch
@@ -13,10 +15,14 @@ from torch import Tensor
 from hpfilter_train.solver.registry import Context
 from hpfilter_train.solver.system import require_device
 
+# A solve that magnifies its right-hand side this much has met a pivot that is only rounding.
+_SINGULAR_GROWTH = 1e15
+
 
 def sparse_solve(A: Tensor, b: Tensor) -> Tensor:
-    """Solve `A x = b` for a square COO or CSR matrix and `b [n]` or `[n, k]`, by SciPy's or CuPy's sparse LU.
+    """Solve `A x = b` for a square COO or CSR matrix and `b [n]` or `[n, k]`, by sparse LU.
 
+    On a GPU it uses CuPy if that is installed, else SciPy on the CPU.
     The gradient of `A` is sparse, with `A`'s pattern. A singular matrix raises `torch.linalg.LinAlgError`.
 
     >>> A = torch.tensor([[2.0, 1.0], [0.0, 4.0]]).to_sparse()
@@ -98,43 +104,53 @@ def _aligned(grad: Tensor, A: Tensor) -> Tensor:
 
 
 class _Factor:
-    """An LU factorisation in float64, by whichever of the twin libraries owns the device."""
+    """An LU factorisation in float64, by CuPy or by its twin SciPy."""
 
     def __init__(self, values: Tensor, rows: Tensor, columns: Tensor, size: int) -> None:
-        self.rows, self.columns, self.cuda = rows, columns, values.is_cuda
-        package = "cupyx.scipy" if self.cuda else "scipy"
-        try:
-            self.arrays = import_module("cupy" if self.cuda else "numpy")
-            sparse, linalg = import_module(f"{package}.sparse"), import_module(f"{package}.sparse.linalg")
-        except ImportError as error:
-            needs = "CuPy: pip install 'hpfilter-train[cupy]'" if self.cuda else "SciPy: pip install scipy"
-            raise ImportError(f"sparse_solve on {values.device} needs {needs}") from error
+        self.rows = rows
+        self.columns = columns
+        with_cupy = values.is_cuda and find_spec("cupy") is not None
+        self.device = values.device if with_cupy else torch.device("cpu")
+        package = "cupyx.scipy" if with_cupy else "scipy"
+        self.arrays = import_module("cupy" if with_cupy else "numpy")
+        sparse = import_module(f"{package}.sparse")
+        linalg = import_module(f"{package}.sparse.linalg")
         if size == 0:
             return
-        entries = (self._export(values.double()), (self._export(rows.int()), self._export(columns.int())))
-        try:
-            self.lu = linalg.splu(sparse.coo_matrix(entries, shape=(size, size)).tocsc())
-        except RuntimeError as error:
-            raise _singular() from error
-        if not self._conditioned(values.double(), size):
+        values = values.to(self.device).double()
+        rows = rows.to(self.device)
+        columns = columns.to(self.device)
+        with self._on_its_device():
+            places = (self._export(rows.int()), self._export(columns.int()))
+            matrix = sparse.coo_matrix((self._export(values), places), shape=(size, size)).tocsc()
+            try:
+                self.lu = linalg.splu(matrix)
+            except RuntimeError as error:
+                raise _singular() from error
+        if not self._growth(values, rows, columns, size) < _SINGULAR_GROWTH:
             raise _singular()
 
-    def _export(self, tensor: Tensor) -> object:
-        return self.arrays.from_dlpack(tensor.contiguous() if self.cuda else tensor.cpu().contiguous())
+    def _on_its_device(self) -> AbstractContextManager[object]:
+        """CuPy allocates on its own current device, whichever one holds the arrays."""
+        return self.arrays.cuda.Device(self.device.index) if self.device.type == "cuda" else nullcontext()
 
-    def _conditioned(self, values: Tensor, size: int) -> bool:
+    def _export(self, tensor: Tensor) -> object:
+        return self.arrays.from_dlpack(tensor.contiguous())
+
+    def _growth(self, values: Tensor, rows: Tensor, columns: Tensor, size: int) -> float:
         # Rounding can hide a zero pivot. A probe in the rows' own scale then comes back about 1 / epsilon times larger.
-        scale = values.new_zeros(size).index_add_(0, self.rows, values.abs())
-        probe = scale * (1.5 + torch.arange(size, device=values.device).double().square().sin())
-        x = self.solve(probe[:, None], False)[:, 0].abs()
-        growth = values.new_zeros(size).index_add_(0, self.rows, values.abs() * x[self.columns]) / scale
-        return bool(growth.max() < 1e15)
+        scale = values.new_zeros(size).index_add_(0, rows, values.abs())
+        irregular = 1.5 + torch.arange(size, device=values.device).double().square().sin()
+        x = self.solve((scale * irregular)[:, None], transposed=False)[:, 0].abs()
+        reached = values.new_zeros(size).index_add_(0, rows, values.abs() * x[columns])
+        return float((reached / scale).max())
 
     def solve(self, b: Tensor, transposed: bool) -> Tensor:
         if b.numel() == 0:
             return b.clone()
-        x = self.lu.solve(self._export(b.detach().double()), trans="T" if transposed else "N")
-        return torch.from_dlpack(x).to(b.device, b.dtype)
+        with self._on_its_device():
+            x = self.lu.solve(self._export(b.detach().to(self.device).double()), trans="T" if transposed else "N")
+            return torch.from_dlpack(x).to(b.dtype).to(b.device)
 
 
 def _singular() -> Exception:

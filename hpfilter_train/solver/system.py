@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from hpfilter_train.solver.devices import widest
 from hpfilter_train.solver.native import MAX_ORDER, MAX_PENALTIES
-from hpfilter_train.solver.registry import widest
 
 Alpha = float | Tensor | Sequence[float | Tensor]
 Order = int | Sequence[int]
@@ -27,10 +28,46 @@ class System(NamedTuple):
     alphas: list[Tensor]
     orders: list[int]
 
+    def cpu(self) -> "System":
+        times = None if self.times is None else self.times.cpu()
+        return System(self.weights.cpu(), times, [alpha.cpu() for alpha in self.alphas], self.orders)
+
+
+@runtime_checkable
+class _Array(Protocol):
+    """Whatever NumPy can take as it is, such as a pandas Series."""
+
+    def __array__(self) -> np.ndarray: ...
+
+
+@runtime_checkable
+class _Table(Protocol):
+    columns: object
+
+
+def _from_array(name: str, given: _Array, masked_as: float) -> np.ndarray:
+    """An array of floats that torch can share."""
+    if isinstance(given, _Table):
+        raise TypeError(
+            f"{name} is a table, which has time down its rows, but here time is the second axis. Pass "
+            f"{name}.to_numpy()[None], or use hpfilter_train.fill or hpfilter_train.filters.hpfilter."
+        )
+    array = np.asanyarray(given)
+    if array.dtype.kind in "biu":
+        array = array.astype(np.float64)
+    if array.dtype.kind not in "fc":
+        raise TypeError(f"{name} has dtype {array.dtype}. Convert it to numbers.")
+    array = np.ma.filled(array, masked_as)
+    shareable = array.flags.writeable and array.dtype.isnative and min(array.strides, default=0) >= 0
+    return array if shareable else np.array(array, array.dtype.newbyteorder("="), order="C")
+
 
 def as_values(name: str, values: Tensor | ArrayLike) -> Tensor:
-    """A float32 or float64 tensor."""
-    tensor = values if isinstance(values, Tensor) else torch.as_tensor(values)
+    """A float32 or float64 tensor, with NaN where a NumPy array is masked."""
+    if isinstance(values, Tensor):
+        tensor = values
+    else:
+        tensor = torch.as_tensor(_from_array(name, values, np.nan) if isinstance(values, _Array) else values)
     if tensor.dtype in _KERNEL_DTYPES:
         return tensor
     if not tensor.is_floating_point():
@@ -54,7 +91,7 @@ def in_rank(cube: Tensor, rank: int) -> Tensor:
 
 def like_given(result: Tensor, given: Tensor | ArrayLike) -> Tensor:
     """A `[B, T, C]` result in the rank and dtype in which `y` was given."""
-    rank = given.ndim if isinstance(given, Tensor) else torch.as_tensor(given).ndim
+    rank = given.ndim if isinstance(given, Tensor) else as_values("y", given).ndim
     return restore_dtype(in_rank(result, rank), given)
 
 
@@ -76,6 +113,11 @@ def as_orders(order: Order) -> list[int]:
     return [int(one) for one in orders]
 
 
+def require_one_order(what: str, order: Order) -> None:
+    if isinstance(order, Sequence):
+        raise ValueError(f"order is {order!r}, but {what} takes one alpha. Give a single order.")
+
+
 def _as_cube(tensor: Tensor) -> Tensor:
     if tensor.ndim == 3:
         return tensor
@@ -85,8 +127,12 @@ def _as_cube(tensor: Tensor) -> Tensor:
 def _beside(y: Tensor, name: str, value: Tensor | ArrayLike) -> Tensor:
     """`value` as a tensor of real numbers on the device of `y`."""
     if not isinstance(value, Tensor):
+        if isinstance(value, _Array):
+            # A masked weight is no weight. Any other masked value is an error, which NaN brings out.
+            value = _from_array(name, value, 0 if name == "weights" else np.nan)
         value = torch.as_tensor(value, dtype=widest(y.device), device=y.device)
     if value.ndim == 0 and value.is_cpu:
+        value = value.to(widest(y.device)) if value.dtype == torch.float64 else value
         value = value.to(y.device, non_blocking=y.is_cuda)
     require_device(name, value, "y", y.device)
     if value.is_complex():

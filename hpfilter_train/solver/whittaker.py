@@ -1,5 +1,6 @@
 """The Whittaker smoother and the Hodrick–Prescott filter."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -7,7 +8,17 @@ from torch import Tensor, nn
 
 from hpfilter_train.solver.checks import reject_alpha
 from hpfilter_train.solver.derivatives import solve
-from hpfilter_train.solver.system import Alpha, Order, as_orders, like_given, prepare, without_padding
+from hpfilter_train.solver.one_sided import one_sided_smooth
+from hpfilter_train.solver.system import (
+    Alpha,
+    Order,
+    as_orders,
+    as_values,
+    like_given,
+    prepare,
+    require_one_order,
+    without_padding,
+)
 
 
 def whittaker_smooth(
@@ -44,15 +55,38 @@ def whittaker_smooth(
     return like_given(solve(values, None, system, ranks).where(real, 0), y)
 
 
-def hpfilter(y: Tensor, alpha: float | Tensor = 1600) -> tuple[Tensor, Tensor]:
-    """`(cycle, trend)` of the Hodrick–Prescott filter, in the order in which statsmodels returns them.
+def hpfilter(y: Tensor, alpha: float | Tensor = 1600, *, one_sided: bool = False) -> tuple[Tensor, Tensor]:
+    """`(cycle, trend)` of the Hodrick–Prescott filter, as tensors, in the order in which statsmodels returns them.
+
+    `y` is as for `whittaker_smooth`, or a pandas Series, whose steps count as even. `one_sided` estimates each step
+    from it and the steps before it alone. `hpfilter_train.filters.hpfilter` returns pandas and NumPy objects instead.
 
     >>> cycle, trend = hpfilter(torch.tensor([1.0, 3.0, 2.0, 4.0]))
     >>> trend.round(decimals=1)
     tensor([1.3000, 2.1000, 2.9000, 3.7000])
     """
-    trend = whittaker_smooth(y, alpha)
-    return torch.as_tensor(y) - trend, trend
+    values = y if isinstance(y, Tensor) else as_values("y", y)
+    trend = one_sided_smooth(values, alpha) if one_sided else whittaker_smooth(values, alpha)
+    return values - trend, trend
+
+
+def alpha_for_period(period: float, *, order: int = 2, step: float = 1.0) -> float:
+    """The alpha at which the smoother keeps half of a cycle of length `period`, and more of any longer one.
+
+    `period` and `step`, the usual time between observations of weight 1, are in the unit of `times`.
+
+    >>> round(alpha_for_period(39.7))  # quarters
+    1601
+    """
+    require_one_order("alpha_for_period", order)
+    (order,) = as_orders(order)
+    if not 0 < step < math.inf:
+        raise ValueError(f"step is {step!r}. Give a positive number.")
+    if not 2 * step <= period < math.inf:
+        raise ValueError(f"period is {period!r}, but no cycle is shorter than two steps. Give at least {2 * step:g}.")
+    # A difference multiplies the cycle's amplitude by this, and the gain is 1 / (1 + alpha · this^(2·order)).
+    amplification = 2 * math.sin(math.pi * step / period) / step
+    return amplification ** (-2 * order)
 
 
 class WhittakerSmoother(nn.Module):

@@ -2,13 +2,13 @@
 
 import torch
 
-from hpfilter_train import solveh_banded, whittaker_posterior
+from hpfilter_train.solver import one_sided_smooth, solveh_banded, whittaker_posterior
 
 
 def launch_all(device):
     results = []
     for order in range(1, 8):
-        for shape in ((37, 45, 1), (7, 33, 5)):
+        for shape in ((37, 45, 1), (7, 33, 5), (1, 4099, 2)):
             y, weights = (torch.rand(shape, dtype=torch.float64, device=device).requires_grad_() for _ in range(2))
             alpha = torch.tensor(3.0, device=device, requires_grad=True)
             band = torch.rand(shape[0], order + 1, shape[1], dtype=torch.float64, device=device)
@@ -17,6 +17,7 @@ def launch_all(device):
             if order <= 6:
                 posterior = whittaker_posterior(y, alpha, weights=weights, order=order)
                 total = total + posterior.mean.sum() + posterior.logdet.sum()
+                total = total + one_sided_smooth(y, alpha, weights=weights, order=order).sum()
             total.backward()
             results.append(y.grad)
     return all(result.isfinite().all() for result in results)

@@ -86,3 +86,14 @@ def test_few_observations_or_an_exact_line_take_the_upper_end(dtype):
     y = torch.rand(5, 30, dtype=dtype)
     y[0], y[1, 3:], y[2], y[3], y[4] = torch.nan, torch.nan, 0.1 * torch.arange(30, dtype=dtype) + 3, 7, 0
     assert select_alpha(y).flatten().tolist() == pytest.approx([1e10] * 5)
+
+
+@pytest.mark.parametrize("factor", [1e-12, 0.3, 1e9])
+def test_scaling_all_weights_does_not_change_the_selected_fit(factor):
+    y, times = noisy()
+    weights = rand(*y.shape, low=0.2)
+    fits = [
+        whittaker_smooth(y, select_alpha(y, weights=scaled, times=times), weights=scaled, times=times)
+        for scaled in (weights, factor * weights)
+    ]
+    assert_close(*fits, atol=1e-7, rtol=0)

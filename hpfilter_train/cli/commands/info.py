@@ -1,4 +1,4 @@
-"""Print versions, the vector path in use and the CUDA architectures built."""
+"""Print versions, the vector path in use, and whether the solver can use each GPU."""
 
 import argparse
 import platform
@@ -13,18 +13,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """It has none."""
 
 
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"
+
+
 def run(args: argparse.Namespace) -> None:
     import torch
 
-    from hpfilter_train.solver import native
+    from hpfilter_train.solver import devices, native
 
     print(f"Python: {platform.python_version()} on {platform.system()} {platform.machine()}")
     for name in _PACKAGES:
-        print(f"{name}: {next((found.version for found in metadata.distributions(name=name)), 'not installed')}")
+        print(f"{name}: {_version(name)}")
     try:
         print(f"Native library: {native.library_path()}")
         print(f"Vector path: {native.vector_path()}, on {torch.get_num_threads()} threads")
     except (ImportError, OSError) as error:
         raise InputError(str(error)) from error
-    print(f"CUDA architectures: {', '.join(native.cuda_architectures()) or 'none; nvcc was not found at build time'}")
-    print(f"GPUs: {', '.join(map(torch.cuda.get_device_name, range(torch.cuda.device_count()))) or 'none'}")
+    architectures = ", ".join(native.cuda_architectures()) or "none"
+    print(f"CUDA architectures: {architectures} ({native.cuda_build()})")
+    if torch.cuda.device_count() == 0:
+        print("GPUs: none that torch can use")
+    for index in range(torch.cuda.device_count()):
+        obstacle = devices.obstacle(torch.device("cuda", index))
+        print(f"GPU {index}: {torch.cuda.get_device_name(index)}. {obstacle or 'The kernels load on it.'}")
