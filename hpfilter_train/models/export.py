@@ -1,142 +1,145 @@
 """A trained model as a self-contained torch.export program, checked before it is kept."""
 
-import copy
 import json
 import warnings
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.export import Dim, ExportedProgram
 
 from hpfilter_train.atomic import atomic_write
-from hpfilter_train.data.profile import DAY
-from hpfilter_train.errors import InputError
-from hpfilter_train.methods.bounds import not_below_zero
-from hpfilter_train.models.reconstructor import example_batch
+from hpfilter_train.data.profile import Profile
+from hpfilter_train.data.quantities import Kind
+from hpfilter_train.errors import InputError, spelled
+from hpfilter_train.methods.kinds.estimates import days_per_step
+from hpfilter_train.models.standalone import Standalone, example_inputs
 from hpfilter_train.models.trained import TrainedModel
 
-CALLS, FEWEST_STEPS = 20, 4
+ABOUT = "hpfilter.json"
+FEWEST_STEPS = 4
+# Any sizes do for tracing, as long as they equal no other axis.
+TRACED_SERIES, TRACED_STEPS = 3, 37
+# The reloaded program is checked in this many calls, of up to these sizes.
+CALLS, MOST_SERIES, MOST_STEPS = 20, 8, 399
 # In training standard deviations.
 TOLERANCES = {torch.float32: 1e-3, torch.float64: 1e-9}
-ABOUT = "hpfilter.json"
+# Rounding may tip a cell from one code to another, or from dry to wet. This share of such channels' cells may differ.
+TIPPED_SHARE = 0.01
+
+Program = Callable[..., Tensor]
 
 
-class Standalone(nn.Module):
-    """`(values [B, T, C], times [B, T][, covariates [B, T, K]])` to the values without gaps, all in the data's units.
-
-    NaN marks a gap. `times` is float64: days since 1970, or the time column's own numbers if it held no dates.
-    """
-
-    def __init__(self, model: TrainedModel, dtype: torch.dtype, smooth: bool) -> None:
-        super().__init__()
-        self.network, self.smooth, self.step = copy.deepcopy(model.network).to(dtype), smooth, model.profile.step
-        for name, scaling in (
-            ("values", model.profile.normalization),
-            ("covariates", model.profile.covariate_normalization),
-        ):
-            if len(scaling.mean):
-                self.register_buffer(f"{name}_scaling", torch.tensor(np.stack([scaling.shift, scaling.scale])))
-
-    def _normalised(self, name: str, cells: Tensor) -> tuple[Tensor, Tensor]:
-        scaling, observed = getattr(self, f"{name}_scaling"), ~cells.isnan()
-        return ((cells - scaling[0]) / scaling[1]).to(cells.dtype).where(observed, 0), observed
-
-    def forward(self, values: Tensor, times: Tensor, covariates: Tensor | None = None) -> Tensor:
-        size = self.step.size if self.step.unit == "units" else self.step / DAY
-        steps = (times - times[:, :1]) / size
-        if self.step.unit == "months":
-            steps = (steps * self.step.size).round() / self.step.size
-        lengths = torch.full(values.shape[:1], values.shape[1], dtype=torch.int64)
-        batch = {"times": steps, "days": times * (self.step.unit != "units"), "lengths": lengths}
-        batch["values"], batch["observed"] = self._normalised("values", values)
-        if covariates is not None:
-            batch["covariates"], batch["covariates_observed"] = self._normalised("covariates", covariates)
-        scaling = self.get_buffer("values_scaling")
-        fit = (self.network(batch).values * scaling[1] + scaling[0]).to(values.dtype)
-        fit = not_below_zero(fit, values)
-        fit = fit.where(batch["observed"].any(1, keepdim=True), torch.nan)
-        return fit if self.smooth else values.where(batch["observed"], fit)
-
-
-def example_inputs(
-    model: TrainedModel, series: int, steps: int, dtype: torch.dtype, seed: int = 0
-) -> tuple[Tensor, ...]:
-    profile, batch = model.profile, example_batch(model.profile, series, steps, seed)
-    scalings = {"values": profile.normalization, "covariates": profile.covariate_normalization}
-    masks = {"values": batch["observed"], "covariates": batch["covariates_observed"]}
-    values, covariates = (
-        torch.from_numpy(scalings[name].undo(batch[name].numpy())).to(dtype).where(mask, torch.nan)
-        for name, mask in masks.items()
-    )
-    whole = (2 * batch["times"]).ceil() + torch.arange(steps)
-    times = 18000 + whole * (profile.step.size if profile.step.unit == "units" else profile.step / DAY)
-    return (values, times, covariates) if model.covariates else (values, times)
+@runtime_checkable
+class _SaysIfExportable(Protocol):
+    exportable: bool
 
 
 def export_model(
     model: TrainedModel, path: Path, dtype: torch.dtype, *, smooth: bool = False, compiled: bool = False
 ) -> float:
     """Write the program, or an AOTInductor package. Returns its largest difference from the eager model."""
-    for part in (model.network.encoder, model.network.head):
-        if not getattr(part, "exportable", True):
-            raise InputError(
-                f"A model with {type(part).__name__} cannot be exported: its steps depend on the data. Train with "
-                "encoder=conv or transformer and a banded head, or use load_model from Python."
-            )
+    _require_exportable(model)
     eager = Standalone(model, dtype, smooth).eval()
-    example = example_inputs(model, 3, 37, dtype)
-    axes = {0: torch.export.Dim("series", min=1), 1: torch.export.Dim("steps", min=FEWEST_STEPS)}
-    about = {
-        "format_version": "1",
-        "torch": torch.__version__,
-        "hpfilter_train": next((found.version for found in metadata.distributions(name="hpfilter-train")), "unknown"),
-        "dtype": str(dtype).removeprefix("torch."),
-        "channels": json.dumps(model.channels),
-        "channel_count": str(len(model.channels)),
-        "covariate_count": str(len(model.covariates)),
-        "covariates": json.dumps(model.covariates),
-    }
+    save = _save_compiled if compiled else _save
     with atomic_write(path) as staged, torch.no_grad(), warnings.catch_warnings():
         # torch warns of its own deprecations here.
         warnings.simplefilter("ignore")
         try:
-            program = torch.export.export(eager, example, dynamic_shapes=[axes] * len(example))
-            if compiled:
-                settings = {"aot_inductor.metadata": about}
-                torch._inductor.aoti_compile_and_package(program, package_path=str(staged), inductor_configs=settings)
-                reloaded: Any = torch._inductor.aoti_load_package(str(staged))
-            else:
-                torch.export.save(program, staged, extra_files={ABOUT: json.dumps(about)})
-                reloaded = torch.export.load(staged).module()
+            reloaded = save(_trace(model, eager, dtype), staged, _about(model, dtype))
             worst = max(_difference(model, eager, reloaded, dtype, call) for call in range(CALLS))
         except OSError:
             raise
         except Exception as error:
-            raise InputError(
-                f"This model cannot be exported: {(str(error).strip() or repr(error)).splitlines()[0]} Its encoder and "
-                "head "
-                "must not branch on values or sizes" + (", and --compile needs a C++ compiler." if compiled else ".")
-            ) from error
+            raise _not_exportable(error, compiled) from error
         if not worst <= TOLERANCES[dtype]:
             raise InputError(
                 f"The exported model differs from the original by {worst:.3g} standard deviations (allowed: "
-                f"{TOLERANCES[dtype]:g}), so it is not kept. Try --dtype float64, and check a custom class for hidden "
-                "state."
+                f"{TOLERANCES[dtype]:g}), so it is not kept. Try {spelled('dtype', 'float64')}, and check a custom "
+                "class for hidden state."
             )
     return worst
 
 
-def _difference(model: TrainedModel, eager: nn.Module, reloaded: Any, dtype: torch.dtype, call: int) -> float:
+def _require_exportable(model: TrainedModel) -> None:
+    for part in (model.network.encoder, model.network.head):
+        if isinstance(part, _SaysIfExportable) and not part.exportable:
+            raise InputError(
+                f"A model with {type(part).__name__} cannot be exported: its steps depend on the data. Train with "
+                "encoder=conv or transformer and a banded head, or use load_model from Python."
+            )
+
+
+def _not_exportable(error: Exception, compiled: bool) -> InputError:
+    reason = (str(error).strip() or repr(error)).splitlines()[0]
+    remedy = "Its encoder and head must not branch on values or sizes"
+    if compiled:
+        remedy += f", and {spelled('compile', True)} needs a C++ compiler"
+    return InputError(f"This model cannot be exported: {reason} {remedy}.")
+
+
+def _trace(model: TrainedModel, eager: Standalone, dtype: torch.dtype) -> ExportedProgram:
+    example = example_inputs(model, TRACED_SERIES, TRACED_STEPS, dtype)
+    free_axes = {0: Dim("series", min=1), 1: Dim("steps", min=FEWEST_STEPS)}
+    return torch.export.export(eager, example, dynamic_shapes=[free_axes] * len(example))
+
+
+def _about(model: TrainedModel, dtype: torch.dtype) -> dict[str, str]:
+    """All as text, since a compiled package's metadata hold nothing else."""
+    versions = [found.version for found in metadata.distributions(name="hpfilter-train")]
+    return {
+        "format_version": "1",
+        "torch": torch.__version__,
+        "hpfilter_train": versions[0] if versions else "unknown",
+        "dtype": str(dtype).removeprefix("torch."),
+        "channels": json.dumps(model.channels),
+        "channel_count": str(len(model.channels)),
+        "kinds": json.dumps([quantity.kind.value for quantity in model.profile.quantities]),
+        "covariate_count": str(len(model.covariates)),
+        "covariates": json.dumps(model.covariates),
+    }
+
+
+def _save(program: ExportedProgram, path: Path, about: dict[str, str]) -> Program:
+    """Returns the program as it loads from `path`."""
+    torch.export.save(program, path, extra_files={ABOUT: json.dumps(about)})
+    return torch.export.load(path).module()
+
+
+def _save_compiled(program: ExportedProgram, path: Path, about: dict[str, str]) -> Program:
+    settings = {"aot_inductor.metadata": about}
+    torch._inductor.aoti_compile_and_package(program, package_path=str(path), inductor_configs=settings)
+    return torch._inductor.aoti_load_package(str(path))
+
+
+def _difference(model: TrainedModel, eager: Program, reloaded: Program, dtype: torch.dtype, call: int) -> float:
+    """In one call. The first is the smallest that the program allows."""
     rng = np.random.default_rng(call)
-    series, steps = (1, FEWEST_STEPS) if call == 0 else (int(rng.integers(1, 9)), int(rng.integers(FEWEST_STEPS, 400)))
+    series = 1 if call == 0 else int(rng.integers(1, MOST_SERIES + 1))
+    steps = FEWEST_STEPS if call == 0 else int(rng.integers(FEWEST_STEPS, MOST_STEPS + 1))
     inputs = example_inputs(model, series, steps, dtype, call)
-    expected, found = eager(*inputs), reloaded(*inputs)
+    expected = eager(*inputs)
+    found = reloaded(*inputs)
+
     # Rounding to the output's own precision is no difference.
-    excess = ((found - expected).abs() - 2 * torch.finfo(dtype).eps * expected.abs()).clamp_min(0)
-    relative = (excess / torch.from_numpy(model.profile.normalization.std)).where(
-        ~(expected.isnan() & found.isnan()), 0
-    )
-    return float(relative.nan_to_num(torch.inf).max())
+    rounding = 2 * torch.finfo(dtype).eps * expected.abs()
+    excess = ((found - expected).abs() - rounding).clamp_min(0)
+    excess = excess.masked_fill(expected.isnan() & found.isnan(), 0).nan_to_num(torch.inf)
+    return max(_worst(excess[..., index], model.profile, index) for index in range(len(model.channels)))
+
+
+def _worst(excess: Tensor, profile: Profile, channel: int) -> float:
+    """The difference that counts for one channel, in its own standard deviations or the like."""
+    quantity = profile.quantities.each[channel]
+    unit = float(profile.normalization.std[channel])
+    if quantity.kind is Kind.PLAIN:
+        return float(excess.max()) / unit
+    if quantity.kind is Kind.ANGLE:
+        unit = quantity.turn / 4
+    elif quantity.kind is Kind.TOTAL:
+        unit *= days_per_step(profile.step)
+    return float(excess.double().quantile(1 - TIPPED_SHARE, interpolation="higher")) / unit
