@@ -5,28 +5,36 @@ from dataclasses import replace
 import torch
 
 from hpfilter_train.data.quantities import Kind, Quantity
+from hpfilter_train.data.series import Step
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.filling.default import default_method
 from hpfilter_train.filling.kinds import given_for, parse_bounds, parse_kinds
-from hpfilter_train.filling.options import FillOptions
-from hpfilter_train.io.options import shorten
+from hpfilter_train.filling.options import Duration, FillOptions
+from hpfilter_train.io.options import parse_duration, shorten
 from hpfilter_train.io.source import Source
 from hpfilter_train.methods.bounds import NotBelowZero
 from hpfilter_train.methods.error_bars import with_error_bars
 from hpfilter_train.methods.kinds.request import Given, Request
 from hpfilter_train.methods.kinds.wrapper import BesideModel, WithKinds, WithOwnKinds
 from hpfilter_train.methods.method import Method
-from hpfilter_train.methods.whittaker import Whittaker
+from hpfilter_train.methods.whittaker import OneSidedWhittaker, ReweightedWhittaker, Whittaker
 from hpfilter_train.models.trained import Draws, TrainedModel
+from hpfilter_train.solver import alpha_for_period
 
 # What a caller may bring in place of our own methods.
 Model = TrainedModel | Method | None
+DEFAULT_ORDER = 2
 
 
 def require_compatible(options: FillOptions, model: Model) -> None:
     """Refuse options that cannot be read or would have no effect, before any file is read."""
-    parse_kinds(options.kind)
+    kinds = {given.kind for _, given in parse_kinds(options.kind)}
     parse_bounds(options.bounds)
+    if options.one_sided and not kinds <= {Kind.PLAIN, Kind.ANGLE}:
+        raise InputError(
+            f"A code, total or amount is filled from both ends of its gap, which {spelled('one_sided')} forbids. Leave "
+            f"that out, or leave them out of {spelled('kind')}."
+        )
     if model is not None and options.smoother_options:
         given = " and ".join(map(spelled, options.smoother_options))
         raise InputError(f"A model chooses its own smoothing. Leave out {given}, or leave out {spelled('model')}.")
@@ -43,7 +51,7 @@ def choose_method(options: FillOptions, model: Model, source: Source, device: to
     if isinstance(model, TrainedModel):
         return _trained(model, options, source, given)
     if options.smoother_options:
-        return WithKinds(_plain_smoother(options, device), Request(given, informed=False))
+        return WithKinds(_plain_smoother(options, source.timeline.step, device), Request(given, informed=False))
     method = _with_requested_errors(default_method(options, source) if model is None else model, options)
     if options.independent:
         return WithOwnKinds(method, Request(given, guess=True), unfitted=method)
@@ -76,9 +84,31 @@ def _is_untrained(kind: Kind | None, trained: Quantity) -> bool:
     return trained.is_encoded or replace(trained, kind=kind).is_encoded
 
 
-def _plain_smoother(options: FillOptions, device: torch.device) -> Method:
-    smoother = _with_requested_errors(Whittaker(options.alpha, options.order or 2, device), options)
-    return NotBelowZero(smoother) if options.alpha is None else smoother
+def _plain_smoother(options: FillOptions, step: Step, device: torch.device) -> Method:
+    order = options.order or DEFAULT_ORDER
+    alpha = options.alpha if options.period is None else _alpha_for(options.period, step, order)
+    if options.one_sided:
+        return OneSidedWhittaker(alpha, order, device)
+    smoother: Method = Whittaker(alpha, order, device)
+    if options.robust or options.envelope:
+        smoother = ReweightedWhittaker(alpha, order, options.envelope, device)
+    smoother = _with_requested_errors(smoother, options)
+    return NotBelowZero(smoother) if alpha is None else smoother
+
+
+def _alpha_for(period: Duration, step: Step, order: int) -> float:
+    steps = parse_duration(period, spelled("period"), step.unit != "units") / step
+    if steps < 2:
+        raise InputError(
+            f"{spelled('period', str(period))} is shorter than two of the data's steps of {step}, so the data cannot "
+            "show such a cycle. Give a longer one."
+        )
+    try:
+        return alpha_for_period(steps, order=order)
+    except (ValueError, OverflowError) as error:
+        raise InputError(
+            f"{spelled('period', str(period))} is too long to compute with. Give a shorter one."
+        ) from error
 
 
 def _with_requested_errors(method: Method, options: FillOptions) -> Method:

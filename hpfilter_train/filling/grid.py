@@ -1,88 +1,211 @@
-"""Gap lengths and regular grids, both measured on the file's own clock."""
+"""Regular grids, in the data's local time."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from hpfilter_train.data.estimate import Estimate
-from hpfilter_train.data.gaps import gap_ends
-from hpfilter_train.data.series import Series
+from hpfilter_train.data.series import SECONDS, Step
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.filling.options import Duration
+from hpfilter_train.filling.options import Duration, Moment
 from hpfilter_train.io.options import parse_duration
-from hpfilter_train.io.source import Placed
-from hpfilter_train.io.timeline import as_numbers, length_of
+from hpfilter_train.io.tables.local_time import local_clock
+from hpfilter_train.io.timeline import Timeline, as_numbers
 
 SECONDS_IN_DAY = 86400
+SHORTEST_SECONDS = 1e-6
 # Times that differ by this share of a step differ only by rounding.
 ROUNDING = 1e-9
+# A calendar's steps are unequal, so the estimate of how many fit into a span may be off by this many.
+SPARE_STEPS = 4
+# A time is stray if it lies this many times the span of the others away from them, and adds this many rows.
+STRAY_SPANS, STRAY_ROWS = 20, 1000
+STRAY_SHARE = 0.05
 
 
-def longest_gap(max_gap: Duration | None, clock: np.ndarray) -> float:
-    if max_gap is None:
-        return np.inf
-    step = parse_duration(max_gap, spelled("max_gap"), clock.dtype.kind == "M")
-    # Three months may be 92 days.
-    play = 2 * SECONDS_IN_DAY if step.unit == "months" else 0
-    return length_of(step) * (1 + ROUNDING) + play
+class Spacing(Protocol):
+    @property
+    def length(self) -> float:
+        """Of the mean step, in seconds or plain numbers."""
+
+    def times(self, anchor: np.generic, numbers: np.ndarray) -> np.ndarray:
+        """The times that lie these numbers of steps after `anchor`."""
 
 
-def without_long_gaps(estimate: Estimate, series: Series, clock: np.ndarray, longest: float) -> Estimate:
-    if longest == np.inf:
-        return estimate
-    before, after = gap_ends(series.observed, as_numbers(clock, clock.min()))
-    too_long = after - before > longest
-    return estimate.map(lambda cells: np.where(too_long, np.nan, cells))
+@dataclass(frozen=True)
+class Fixed:
+    length: float
+
+    def times(self, anchor: np.generic, numbers: np.ndarray) -> np.ndarray:
+        if isinstance(anchor, np.datetime64):
+            return anchor + numbers * _as_timedelta(self.length)
+        return anchor + numbers * self.length
 
 
-def make_grid(every: Duration, clock: np.ndarray, most: int) -> np.ndarray:
-    """From the first time to the last. It starts on a round time if the data keep no fixed one."""
-    step, first, last = parse_duration(every, spelled("every"), clock.dtype.kind == "M"), clock.min(), clock.max()
-    count = int(as_numbers(last, first) / length_of(step) + 1e-9) + 1
+@dataclass(frozen=True)
+class Months:
+    count: int
+
+    @property
+    def length(self) -> float:
+        return self.count * SECONDS["months"]
+
+    def times(self, anchor: np.generic, numbers: np.ndarray) -> np.ndarray:
+        """On the anchor's day of the month, or on the last if that is the anchor's or the month is too short."""
+        day, time_of_day = _day_and_time(anchor)
+        month = day.astype("datetime64[M]")
+        months = month + numbers * self.count
+        last_days = (months + 1).astype("datetime64[D]") - 1
+        if (day + 1).astype("datetime64[M]") != month:
+            return last_days + time_of_day
+        same_days = months.astype("datetime64[D]") + (day - month.astype("datetime64[D]"))
+        return np.minimum(same_days, last_days) + time_of_day
+
+
+@dataclass(frozen=True)
+class BusinessDays:
+    count: int
+
+    @property
+    def length(self) -> float:
+        return self.count * SECONDS_IN_DAY * 7 / 5
+
+    def times(self, anchor: np.generic, numbers: np.ndarray) -> np.ndarray:
+        day, time_of_day = _day_and_time(anchor)
+        return np.busday_offset(day, numbers * self.count, roll="forward") + time_of_day
+
+
+@dataclass(frozen=True)
+class Dekads:
+    """The 1st, 11th and 21st of each month."""
+
+    length = SECONDS["months"] / 3
+
+    def times(self, anchor: np.generic, numbers: np.ndarray) -> np.ndarray:
+        day, time_of_day = _day_and_time(anchor)
+        months, thirds = np.divmod(numbers, 3)
+        return (day.astype("datetime64[M]") + months).astype("datetime64[D]") + 10 * thirds + time_of_day
+
+
+def make_grid(every: Duration, origin: Moment | None, timeline: Timeline, most: int) -> np.ndarray:
+    """From the last time of the grid that is not after the data's first, or from a later `origin`, to the data's last.
+
+    The grid is on the clock that `local_clock` gives for its step.
+    """
+    dated = timeline.clock.dtype.kind == "M"
+    spacing = _spacing(every, dated)
+    whole_days = not isinstance(spacing, Fixed) or spacing.length % SECONDS_IN_DAY == 0
+    clock = local_clock(timeline, whole_days)
+    anchor = _first_round_time(clock, spacing) if origin is None else _read_origin(origin, timeline)
+    first = np.maximum(clock.min(), anchor)
+    last = clock.max()
+    if anchor > last:
+        raise InputError(
+            f"{spelled('origin', str(origin))} lies after the data, which end at {_shown(last)}. Give an earlier one."
+        )
+
+    _refuse_stray_times(clock[clock >= first], spacing, every)
+    count = int(as_numbers(last, first) / spacing.length + ROUNDING) + 1
     if count > most:
         raise InputError(
             f"{spelled('every', every)} asks for {count:,} times, and the limit for these data is {most:,}. Choose a "
             "longer step, or fill a part of the data."
         )
-    if step.unit == "units":
-        return first + step.size * np.arange(count)
-    if step.size % 1 if step.unit == "months" else step.size < 1e-6:
+    skipped = math.floor(as_numbers(first, anchor) / spacing.length)
+    grid = spacing.times(anchor, np.arange(max(skipped - SPARE_STEPS, 0), skipped + count + SPARE_STEPS))
+    play = 0 if dated else ROUNDING * spacing.length
+    start = max(int(np.searchsorted(grid, first + play, "right")) - 1, 0)
+    grid = grid[start : np.searchsorted(grid, last + play, "right")]
+    if origin is not None:
+        grid = grid[grid >= anchor]
+    if not len(grid):
+        raise InputError(f"No time of {spelled('every', every)} falls among the data. Choose a shorter step.")
+    return grid
+
+
+def _spacing(every: Duration, dated: bool) -> Spacing:
+    text = str(every).strip().lower()
+    if dated and re.fullmatch(r"(1 *)?dekads?", text):
+        return Dekads()
+    if dated and (business := re.fullmatch(r"([1-9]\d*)? *b", text)):
+        return BusinessDays(int(business[1] or 1))
+    step = parse_duration(every, spelled("every"), dated)
+    if not _can_be_counted(step):
         raise InputError(f"Cannot count out {spelled('every', every)}. Give whole months, or a step of at least 1ms.")
-    tick = np.timedelta64(round(min(length_of(step), 86400) * 1e6), "us")
-    day = first.astype("datetime64[D]")
-    if np.median((clock - first) % tick / tick) > 0 and np.median((clock - first) % np.timedelta64(1, "m") / tick) > 0:
-        first = day + (first - day) // tick * tick
-    if step.unit == "seconds":
-        return np.arange(first, last + np.timedelta64(1, "us"), np.timedelta64(round(step.size * 1e6), "us"))
-    start = pd.Timestamp(first)
-    offset = pd.offsets.MonthEnd if start.is_month_end else lambda months: pd.DateOffset(months=months)
-    grid = np.array([start + offset(int(step.size) * at) for at in range(count + 1)], "datetime64[us]")
-    return grid[grid <= last]
+    return Months(int(step.size)) if step.unit == "months" else Fixed(step.size)
 
 
-def regrid(estimate: Estimate, series: Series, clock: np.ndarray, grid: np.ndarray, longest: float) -> Placed:
-    """The estimate and the observations on `grid`, for series that share `clock [T]`.
+def _can_be_counted(step: Step) -> bool:
+    if step.unit == "months":
+        return step.size % 1 == 0
+    return step.unit == "units" or step.size >= SHORTEST_SECONDS
 
-    The fit is interpolated, since solving again with more dates would move it. A monotone cubic cannot overshoot.
-    """
-    from scipy.interpolate import PchipInterpolator
 
-    own = as_numbers(clock, clock[0])
-    wanted = as_numbers(grid, clock[0])
-    inside = wanted.clip(0, own[-1])
-    rounding = ROUNDING * own[-1] / len(own)
-    # For each time of the grid: the series' steps on either side, and whether it falls on one.
-    right = np.searchsorted(own, inside if clock.dtype.kind == "M" else inside - rounding)
-    on_step = np.isclose(own[right], wanted, rtol=1e-13, atol=rounding)
-    left = np.where(on_step, right, np.maximum(right - 1, 0))
-    before, after = gap_ends(series.observed, own)
-    too_long = after[:, right] - before[:, left] > longest
-    times = series.times.ravel()
+def _first_round_time(clock: np.ndarray, spacing: Spacing) -> np.generic:
+    """The first time; but the round time before it if the data keep no fixed one, as a satellite's passes do not."""
+    first = clock.min()
+    if clock.dtype.kind != "M":
+        return first
+    tick = _as_timedelta(min(spacing.length, SECONDS_IN_DAY))
+    elapsed = clock - first
+    misses_ticks = np.median(elapsed % tick / tick) > 0
+    misses_minutes = np.median(elapsed % np.timedelta64(1, "m") / tick) > 0
+    day, time_of_day = _day_and_time(first)
+    return day + (time_of_day // tick * tick if misses_ticks and misses_minutes else time_of_day)
 
-    def on_grid(cells: np.ndarray) -> np.ndarray:
-        curve = cells[:, right]
-        if len(own) > 1:
-            between = PchipInterpolator(times, np.nan_to_num(cells), axis=1)(np.interp(inside, own, times))
-            curve = np.where(on_step[:, None], curve, between)
-        return np.where(too_long | np.isnan(cells[:, right]), np.nan, curve)
 
-    return Placed(estimate.map(on_grid), np.where(on_step[:, None], series.values[:, right], np.nan))
+def _read_origin(origin: Moment, timeline: Timeline) -> np.generic:
+    dated = timeline.clock.dtype.kind == "M"
+    try:
+        if not dated and math.isfinite(number := float(str(origin))):
+            return np.float64(number)
+        # Only the year first, since 01/02/2021 is two different days.
+        if dated and re.match(r"\d{4}", str(origin)):
+            return _on_local_clock(pd.Timestamp(str(origin)), timeline)
+    except ValueError:
+        pass
+    example = "a date such as 2021-01-01 or '2021-01-01 06:00'" if dated else "a plain number, as the times are"
+    raise InputError(f"Cannot use {spelled('origin', str(origin))}. Give {example}.")
+
+
+def _on_local_clock(moment: pd.Timestamp, timeline: Timeline) -> np.datetime64:
+    wall = moment.tz_localize(None).as_unit("us").to_datetime64()
+    offset = moment.utcoffset()
+    if offset is None or timeline.offsets is None or (timeline.offsets == np.timedelta64(offset)).any():
+        return wall
+    return wall - np.timedelta64(offset) + timeline.offsets[timeline.clock.argmin()]
+
+
+def _refuse_stray_times(clock: np.ndarray, spacing: Spacing, every: Duration) -> None:
+    """A mistyped year would otherwise turn a few days into centuries of rows."""
+    times = np.unique(clock)
+    outer = math.ceil(STRAY_SHARE * len(times))
+    core = times[outer:-outer]
+    if len(core) < 2:
+        return
+    distances = np.maximum(as_numbers(core[0], times), as_numbers(times, core[-1]))
+    farthest = distances.argmax()
+    if distances[farthest] > max(STRAY_SPANS * as_numbers(core[-1], core[0]), STRAY_ROWS * spacing.length):
+        raise InputError(
+            f"The time {_shown(times[farthest])} lies far from the others, most of which run from {_shown(core[0])} to "
+            f"{_shown(core[-1])}, so {spelled('every', every)} would add {distances[farthest] / spacing.length:,.0f} "
+            "times to reach it. Correct or remove it, or choose a longer step."
+        )
+
+
+def _day_and_time(moment: np.generic) -> tuple[np.datetime64, np.timedelta64]:
+    day = moment.astype("datetime64[D]")
+    return day, moment.astype("datetime64[us]") - day
+
+
+def _as_timedelta(seconds: float) -> np.timedelta64:
+    return np.timedelta64(round(seconds * 1e6), "us")
+
+
+def _shown(time: np.generic) -> str:
+    if isinstance(time, np.datetime64):
+        return str(np.datetime_as_string(time, "auto")).replace("T", " ")
+    return f"{time:.15g}"

@@ -1,25 +1,46 @@
 """The options of a fill, beside those of the reader."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from datetime import timedelta
+from datetime import date, timedelta
 from numbers import Real
+from typing import Literal
 
 from hpfilter_train.building import require_choice, require_count
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io.options import Listed, ReadOptions, option
 
 MOST_SAMPLES = 1000
-# The options that say how to fill without a model. The others say what to write.
-METHOD_OPTIONS = ("alpha", "order", "independent", "kind", "bounds")
+SMOOTHER_OPTIONS = ("alpha", "order", "period", "robust", "envelope", "one_sided")
+# The options that say how to fill. The others say what to write.
+METHOD_OPTIONS = (*SMOOTHER_OPTIONS, "independent", "kind", "bounds")
 Duration = str | float | timedelta
+Moment = str | float | date
+
+_NEEDS_THE_FUTURE = "since that would use later values"
+# Options that exclude each other, and why.
+_CONFLICTS = (
+    ("period", "alpha", "since both set the stiffness"),
+    ("envelope", "robust", "since each sets the weights in its own way"),
+    ("one_sided", "robust", _NEEDS_THE_FUTURE),
+    ("one_sided", "envelope", _NEEDS_THE_FUTURE),
+    ("one_sided", "std", _NEEDS_THE_FUTURE),
+    ("one_sided", "interval", _NEEDS_THE_FUTURE),
+)
 
 
 @dataclass(frozen=True)
 class FillOptions:
     alpha: float | None = option("use a plain smoother this stiff, with time counted in the median step", float)
     order: int | None = option("use a plain smoother with differences of this order, 1 to 6; by default 2", int)
+    period: Duration | None = option("use a plain smoother that halves a cycle this long, such as 50D")
+    robust: bool = option("use a plain smoother that gives outliers less weight", bool)
+    envelope: Literal["upper", "lower"] | None = option(
+        "use a plain smoother that ignores dips such as clouds (upper) or peaks (lower)"
+    )
+    one_sided: bool = option("use a plain smoother that sees past values only", bool)
     independent: bool = option("fill each series as if it were alone, as for unrelated patients", bool)
     kind: Listed | None = option(
         "what a channel is, such as wd=angle,state=code,kwh=total,rain=amount; plain overrides a guess"
@@ -32,15 +53,23 @@ class FillOptions:
     samples: int | None = option("add this many curves of a variational model, <channel>_sample1 and on", int)
     seed: int | None = option("of those curves", int)
     max_gap: Duration | None = option("leave longer gaps empty, such as 90D")
-    every: Duration | None = option("write a regular grid, such as 5D")
+    inside: bool = option("fill only between a channel's first and last observation", bool)
+    every: Duration | None = option("write a regular grid, such as 5D, 1M, 1B (business days) or dekad")
+    origin: Moment | None = option("where that grid starts, such as 2021-01-01")
 
     def __post_init__(self) -> None:
+        self._check_values()
+        self._check_combinations()
+
+    def _check_values(self) -> None:
         if self.alpha is not None and not _between(0, self.alpha, math.inf):
             raise InputError(
                 f"{spelled('alpha')} is {self.alpha!r}. Give a number above 0, or leave it out to have it chosen."
             )
         if self.order is not None:
             require_choice(spelled("order"), self.order, range(1, 7))
+        if self.envelope is not None:
+            require_choice(spelled("envelope"), self.envelope, ("upper", "lower"))
         if self.interval is not None and not _between(0, self.interval, 1):
             raise InputError(f"{spelled('interval')} is {self.interval!r}. Give a share between 0 and 1, such as 0.95.")
         if self.seed is not None:
@@ -48,11 +77,26 @@ class FillOptions:
         if self.samples is not None and self.samples not in range(1, MOST_SAMPLES + 1):
             raise InputError(f"{spelled('samples')} is {self.samples!r}. Ask for 1 to {MOST_SAMPLES}.")
 
+    def _check_combinations(self) -> None:
+        for one, other, reason in _CONFLICTS:
+            if {one, other} <= set(self._given):
+                raise InputError(f"{spelled(one)} does not go with {spelled(other)}, {reason}. Leave out one of them.")
+        if self.origin is not None and self.every is None:
+            raise InputError(
+                f"{spelled('origin')} says where a grid starts. Add a step, as in {spelled('every', '10D')}."
+            )
+        if self.seed is not None and not self.samples:
+            # Released programs may pass it all the same, so it is no error.
+            warnings.warn(f"{spelled('seed')} has no effect without {spelled('samples')}.", stacklevel=2)
+
+    @property
+    def _given(self) -> list[str]:
+        return [name for name, value in vars(self).items() if value is not None and value is not False]
+
     @property
     def smoother_options(self) -> list[str]:
         """Those of the given options that choose the plain smoother."""
-        given = {"alpha": self.alpha, "order": self.order}
-        return [name for name, value in given.items() if value]
+        return [name for name in self._given if name in SMOOTHER_OPTIONS]
 
 
 def _between(low: float, value: object, high: float) -> bool:

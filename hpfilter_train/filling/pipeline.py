@@ -4,19 +4,23 @@ source.sample → method.fit → for each part of the source: method.predict →
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 
 import numpy as np
 
+from hpfilter_train.data.absent_steps import with_absent_steps
 from hpfilter_train.data.estimate import Context, Estimate
 from hpfilter_train.data.series import Series
-from hpfilter_train.filling import grid as grids
+from hpfilter_train.filling.grid import make_grid
+from hpfilter_train.filling.notes import notes_on_rows
 from hpfilter_train.filling.options import FillOptions
+from hpfilter_train.filling.placing import Between, Reach
 from hpfilter_train.io.files import reading
 from hpfilter_train.io.layers import Layers
 from hpfilter_train.io.source import Placed, Source
-from hpfilter_train.methods.method import Method, explain
+from hpfilter_train.methods.kinds.wrapper import settled_quantities
+from hpfilter_train.methods.method import Explanation, Method, Wrapper, explain
 
 # What a method that fills each series alone gets to learn from.
 SAMPLED_SERIES = 512
@@ -29,7 +33,8 @@ class FillJob:
     method: Method
     layers: Layers
     grid: np.ndarray | None
-    longest_gap: float
+    reach: Reach
+    predicts_absent_steps: bool
 
     @property
     def context(self) -> Context:
@@ -52,9 +57,30 @@ class FillJob:
         return estimate.map(lambda cells: np.where(never_observed, np.nan, cells))
 
     def place(self, series: Series, estimate: Estimate, clock: np.ndarray, grid: np.ndarray | None) -> Placed:
-        if grid is not None:
-            return grids.regrid(estimate, series, clock, grid, self.longest_gap)
-        return Placed(grids.without_long_gaps(estimate, series, clock, self.longest_gap), series.values)
+        if grid is None:
+            return self.reach.on_own_times(estimate, series, clock)
+        # Pixels have lost their halo by now, and absent dates show nothing in any of them.
+        if self.predicts_absent_steps and series.positions is None and (widened := with_absent_steps(series, clock)):
+            series, clock = widened
+            estimate = self.estimate(series)
+        return self.reach.on_grid(estimate, series, Between(clock, grid), settled_quantities(self.method, series))
+
+
+@dataclass(frozen=True)
+class _WithNotes(Wrapper):
+    """A method that also tells the user these lines."""
+
+    notes: tuple[str, ...]
+
+    def fit(self, series: Series) -> Method:
+        return replace(self, method=self.method.fit(series))
+
+    def predict(self, series: Series) -> Estimate:
+        return self.method.predict(series)
+
+    def explain(self) -> Explanation:
+        inner = explain(self.method)
+        return replace(inner, lines=(*inner.lines, *self.notes))
 
 
 def layers_of(options: FillOptions) -> Layers:
@@ -64,11 +90,20 @@ def layers_of(options: FillOptions) -> Layers:
 def prepare_job(source: Source, method: Method, options: FillOptions) -> tuple[FillJob, Series]:
     """The job for `source.map`, and the sample that its method has learned from."""
     layers = layers_of(options)
-    clock = source.timeline.clock
     # What can be refused is refused before the method starts to learn.
     layers.require_free_names(source.channels, source.names)
-    longest_gap = grids.longest_gap(options.max_gap, clock)
-    grid = None if options.every is None else grids.make_grid(options.every, clock, source.longest_grid(layers))
+    reach = Reach.of(options, source.timeline)
+    grid = None
+    if options.every is not None:
+        grid = make_grid(options.every, options.origin, source.timeline, source.longest_grid(layers))
     with reading("the data"):
         sample = source.sample(SAMPLED_SERIES, method.context)
-    return FillJob(method.fit(sample), layers, grid, longest_gap), sample
+    fitted = _WithNotes(method, notes_on_rows(source, options, grid)).fit(sample)
+    return FillJob(fitted, layers, grid, reach, _predicts_absent_steps(method, options)), sample
+
+
+def _predicts_absent_steps(method: Method, options: FillOptions) -> bool:
+    """A method that knows cycles or other series does better there than a cubic. A plain curve would only move."""
+    if options.smoother_options:
+        return False
+    return method.context != Context.SERIES or options.independent

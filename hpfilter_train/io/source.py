@@ -33,7 +33,11 @@ class Job(Protocol):
 
     @property
     def grid(self) -> np.ndarray | None:
-        """The regular times to write, on the source's clock; None for the source's own."""
+        """The regular times to write, in local time; None for the source's own."""
+
+    @property
+    def predicts_absent_steps(self) -> bool:
+        """Whether the steps that a regular series skips are added to it for a grid, so that the method fills them."""
 
     @property
     def provenance(self) -> Mapping[str, str]:

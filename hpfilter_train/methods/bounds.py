@@ -32,7 +32,10 @@ def observed_range(values: Tensor, observed: Tensor) -> tuple[Tensor, Tensor]:
 
 def limit_softly(fit: Tensor, values: Tensor, observed: Tensor) -> Tensor:
     """Leave `fit` alone within the observed range, and bend it back toward that range outside."""
-    lowest, highest = observed_range(values, or_all(observed))
+    return _bent_toward(fit, *observed_range(values, or_all(observed)))
+
+
+def _bent_toward(fit: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
     clipped = fit.clamp(lowest, highest)
     margin = ((highest - lowest) * SOFT_MARGIN).clamp_min(torch.finfo(fit.dtype).tiny)
     return clipped + margin * ((fit - clipped) / margin).tanh()
@@ -40,9 +43,20 @@ def limit_softly(fit: Tensor, values: Tensor, observed: Tensor) -> Tensor:
 
 def not_below_zero(fit: Tensor, values: Tensor) -> Tensor:
     """A series that comes down to 0 but never crosses it is, as a rule, a count, rain, light or a concentration."""
-    lowest, highest = observed_range(values, ~values.isnan())
+    return _floored(fit, *observed_range(values, ~values.isnan()))
+
+
+def _floored(fit: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
     ends_at_zero = (lowest >= 0) & (lowest <= NEAR_ZERO * highest)
     return fit.where(~(ends_at_zero & (fit < 0)), 0)
+
+
+def limit_by_the_past(fit: Tensor, values: Tensor) -> Tensor:
+    """`limit_softly` and `not_below_zero`, by the range that has been observed up to each step."""
+    observed = ~values.isnan()
+    lowest = values.where(observed, torch.inf).cummin(1).values
+    highest = values.where(observed, -torch.inf).cummax(1).values
+    return _floored(_bent_toward(fit, lowest, highest), lowest, highest)
 
 
 @dataclass(frozen=True)

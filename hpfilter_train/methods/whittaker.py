@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -11,9 +13,14 @@ from hpfilter_train.data.batch import Batch
 from hpfilter_train.data.batching import CPU, map_series
 from hpfilter_train.data.estimate import Context, Estimate
 from hpfilter_train.data.series import Series
-from hpfilter_train.methods.bounds import limit_softly, or_all
+from hpfilter_train.errors import spelled
+from hpfilter_train.methods.bounds import limit_by_the_past, limit_softly, or_all
 from hpfilter_train.methods.method import Explanation
-from hpfilter_train.solver import select_alpha, whittaker_smooth
+from hpfilter_train.solver import alpha_for_period, one_sided_smooth, reweighted_smooth, select_alpha, whittaker_smooth
+
+Envelope = Literal["upper", "lower"]
+# In steps: the cycle that the smoother of order 2 halves at alpha 1600.
+HODRICK_PRESCOTT_PERIOD = math.pi / math.asin(1600**-0.25 / 2)
 
 
 @dataclass(frozen=True)
@@ -29,10 +36,7 @@ class Whittaker:
         return self
 
     def predict(self, series: Series) -> Estimate:
-        # Apple's GPUs have no kernels, so their tensors would only come back to the CPU.
-        device = self.device if self.device.type == "cuda" else CPU
-        values = torch.from_numpy(series.values).to(device)
-        times = torch.from_numpy(series.times).to(device)
+        values, times = _on_device(series, self.device)
         if self.alpha is not None:
             return Estimate(whittaker_smooth(values, self.alpha, times=times, order=self.order).cpu().numpy())
         # The search solves many times, which pays for a copy in the solver's own layout.
@@ -42,8 +46,81 @@ class Whittaker:
         return Estimate(limit_softly(fit, values, ~values.isnan()).cpu().numpy())
 
     def explain(self) -> Explanation:
-        alpha = "alpha by REML" if self.alpha is None else f"alpha {self.alpha:g}"
-        return Explanation(f"Whittaker smoother of order {self.order}, {alpha}")
+        return Explanation(_name(self.order, self.alpha))
+
+
+@dataclass(frozen=True)
+class ReweightedWhittaker:
+    """`Whittaker` with less weight on outliers; for an `envelope`, only on those on its far side."""
+
+    alpha: float | None = None
+    order: int = 2
+    envelope: Envelope | None = None
+    device: torch.device = CPU
+    context = Context.SERIES
+
+    def fit(self, series: Series) -> ReweightedWhittaker:
+        return self
+
+    def predict(self, series: Series) -> Estimate:
+        values, times = _on_device(series, self.device)
+        values = values.contiguous()
+        fit = reweighted_smooth(values, self.alpha, envelope=self.envelope, times=times, order=self.order).fit
+        if self.alpha is None:
+            fit = limit_softly(fit, values, ~values.isnan())
+        return Estimate(fit.cpu().numpy())
+
+    def explain(self) -> Explanation:
+        weights = "robust" if self.envelope is None else f"{self.envelope} envelope"
+        return Explanation(f"{_name(self.order, self.alpha)}, {weights}")
+
+
+@dataclass(frozen=True)
+class OneSidedWhittaker:
+    """At each step, the end of the smoother's curve through the steps so far.
+
+    REML would look ahead, so without `alpha` it takes a fixed stiffness, and is limited by the range seen so far.
+    """
+
+    alpha: float | None = None
+    order: int = 2
+    device: torch.device = CPU
+    context = Context.SERIES
+
+    @property
+    def stiffness(self) -> float:
+        return self.alpha or alpha_for_period(HODRICK_PRESCOTT_PERIOD, order=self.order)
+
+    def fit(self, series: Series) -> OneSidedWhittaker:
+        return self
+
+    def predict(self, series: Series) -> Estimate:
+        values, times = _on_device(series, self.device)
+        fit = one_sided_smooth(values, self.stiffness, times=times, order=self.order)
+        if self.alpha is None:
+            fit = limit_by_the_past(fit, values)
+        return Estimate(fit.cpu().numpy())
+
+    def explain(self) -> Explanation:
+        name = f"one-sided {_name(self.order, self.stiffness)}"
+        if self.alpha is not None:
+            return Explanation(name)
+        advice = f"Set it with {spelled('alpha')} or {spelled('period')}."
+        return Explanation(
+            name, (f"Alpha is {self.stiffness:.4g}, since choosing it would use later values. {advice}",)
+        )
+
+
+def _on_device(series: Series, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The values and times."""
+    # Apple's GPUs have no kernels, so their tensors would only come back to the CPU.
+    device = device if device.type == "cuda" else CPU
+    return torch.from_numpy(series.values).to(device), torch.from_numpy(series.times).to(device)
+
+
+def _name(order: int, alpha: float | None) -> str:
+    stiffness = "alpha by REML" if alpha is None else f"alpha {alpha:g}"
+    return f"Whittaker smoother of order {order}, {stiffness}"
 
 
 @dataclass(frozen=True)

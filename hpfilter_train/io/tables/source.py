@@ -128,7 +128,7 @@ class FilledTable:
         if len(cells) == rows:
             return cells
         whole = np.full(rows, False if cells.dtype == bool else np.nan, cells.dtype)
-        whole[self.table.rows] = cells
+        whole[self.table.rows if self.grid_rows is None else slice(len(cells))] = cells
         return whole
 
     def write(self, path: Path, scheduler: str | None = None) -> Summary:
