@@ -12,6 +12,8 @@ from hpfilter_train.data.normalization import Normalization
 from hpfilter_train.data.series import Series
 from hpfilter_train.data.splits import CellSplit, DateSplit, Holdout, Split
 from hpfilter_train.errors import spelled
+from hpfilter_train.methods.kinds.estimates import nearest_turn
+from hpfilter_train.methods.kinds.wrapper import settled_quantities
 from hpfilter_train.methods.linear import Linear
 from hpfilter_train.methods.method import Method
 from hpfilter_train.methods.scoring import absolute_errors, predict_hidden, tune_whittaker
@@ -33,8 +35,8 @@ class Evaluation:
         return f"{self.table.to_string(float_format='{:.4f}'.format)}\n\n{self.verdict}"
 
 
-def evaluate_model(model: TrainedModel, series: Series, rate: float | None = None) -> Evaluation:
-    """Cells are hidden as in training: by whole dates, or alone and in runs."""
+def evaluate_model(model: TrainedModel, method: Method, series: Series, rate: float | None = None) -> Evaluation:
+    """`method` is the model as `fill` uses it. Cells are hidden as in training: by dates, or alone and in runs."""
     own = model.config["data"]["split"]
     by_date = own["_target_"].endswith("DateSplit")
     # With the run's own seed and offset, its training file is scored on cells that it never saw.
@@ -42,10 +44,18 @@ def evaluate_model(model: TrainedModel, series: Series, rate: float | None = Non
         split = DateSplit(max(3, round(1 / _checked(rate, DATE_RATE))), own.get("offset", 0))(series)
     else:
         split = CellSplit(_checked(rate, CELL_RATE), seed=own.get("seed", 0))(series)
-    method = model.method(level=None if model.calibration.errors is None else LEVEL)
     hiding = "whole dates" if by_date else "single cells and runs"
     preface = f"MAE in the model's training standard deviations, with {hiding} hidden."
-    return _evaluate("model", method, split, model.profile.normalization, preface)
+    return _evaluate("model", method, split, _scaling_of(model, split.train), preface)
+
+
+def _scaling_of(model: TrainedModel, train: Series) -> Normalization:
+    """The model's own, but that of these data for an angle or a total, which the model knows only encoded."""
+    trained = model.profile.normalization
+    own = Normalization.fit(train.values)
+    is_encoded = [quantity.is_encoded for quantity in model.profile.quantities]
+    mean = np.where(is_encoded, own.mean, trained.mean[: len(is_encoded)])
+    return Normalization(mean, np.where(is_encoded, own.std, trained.std[: len(is_encoded)]))
 
 
 def evaluate_method(method: Method, series: Series, rate: float | None = None) -> Evaluation:
@@ -67,6 +77,8 @@ def _evaluate(name: str, method: Method, split: Split, scaling: Normalization, p
     smoother = tune_whittaker(split.validation, scaling.std, scaling.mean)
     methods: dict[str, Method] = {name: method, "whittaker": smoother, "linear": Linear()}
     estimates = {label: predict_hidden(one, test, scaling.mean) for label, one in methods.items()}
+    quantities = settled_quantities(method, test.series)
+    estimates = {label: nearest_turn(estimate, test.target, quantities) for label, estimate in estimates.items()}
     errors = {label: absolute_errors(estimate.mean, test, scaling.std) for label, estimate in estimates.items()}
     table = error_table(pd.DataFrame(errors, dtype=float), test)
     table.insert(len(methods), f"{name} ÷ linear", table[name] / table["linear"])

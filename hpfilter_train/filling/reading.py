@@ -7,12 +7,19 @@ from pathlib import Path
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.filling.choice import Model
 from hpfilter_train.io.files import Content, find_files, interpret, names_in, read_files
-from hpfilter_train.io.options import ReadOptions, folded, is_none, listed, match_names, shorten
+from hpfilter_train.io.options import (
+    MOST_NAMES_SHOWN,
+    ReadOptions,
+    folded,
+    is_none,
+    listed,
+    match_names,
+    per_channel,
+    shorten,
+)
 from hpfilter_train.io.source import Source
 from hpfilter_train.io.tables.sheet import Sheet
 from hpfilter_train.models.trained import TrainedModel
-
-MOST_NAMES_SHOWN = 40
 
 
 def open_files(pattern: str | Path, options: ReadOptions, model: Model, notes: list[str]) -> Source:
@@ -70,8 +77,13 @@ def _with_inherited(options: ReadOptions, model: TrainedModel, content: Content,
     """Other data take over what still applies: the stand-ins, and the roles of the columns that they have."""
     stored = _options_of_run(model)
     present = set(map(folded, names_in(content)))
-    roles = ("time", "id", "quality") if isinstance(content, Sheet) else ("time", "quality")
-    keys = [role for role in roles if role in stored and set(map(folded, listed(stored[role]))) <= present]
+    columns = {
+        "time": listed(stored.get("time")),
+        "quality": [layer for _, layer in per_channel(stored.get("quality"))],
+    }
+    if isinstance(content, Sheet):
+        columns["id"] = listed(stored.get("id"))
+    keys = [role for role, names in columns.items() if role in stored and set(map(folded, names)) <= present]
     if "quality" in keys:
         keys += ["clear", "bad_bits"]
     keys += ["missing", "merge_within"]

@@ -19,7 +19,7 @@ from hpfilter_train.methods.kinds.request import Given, Request
 from hpfilter_train.methods.kinds.wrapper import WithKinds
 from hpfilter_train.methods.linear import Linear
 from hpfilter_train.methods.whittaker import Whittaker
-from tests.helpers import fill, refused
+from tests.helpers import fill, hpfilter, refused
 
 nan = np.nan
 WIND = np.array([330, 335, 340, 345, 350, nan, nan, nan, 10, 15, 20, 25])
@@ -285,3 +285,14 @@ def test_no_hidden_reading_reaches_a_network_through_a_rate_or_a_sine():
     np.testing.assert_array_equal(one.validation.target, two.validation.target)
     assert not (one.test.hidden & one.test.series.observed).any()
     assert encoded_split(split, {}) is split
+
+
+def test_evaluate_measures_an_angle_round_the_circle(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    hourly(wd=(20 * np.sin(np.arange(400) / 3) + rng.normal(0, 1, 400)) % 360).to_csv(tmp_path / "in.csv", index=False)
+    errors = []
+    for kind in ("angle", "plain"):
+        assert hpfilter("evaluate", tmp_path / "in.csv", "--order", "2", "--kind", kind) == 0
+        (overall,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith("all")]
+        errors.append(float(overall.split()[1]))
+    assert errors[0] < 0.1 < 0.3 < errors[1]

@@ -28,6 +28,8 @@ def run(args: argparse.Namespace) -> None:
     from hpfilter_train.filling.objects import load_model
     from hpfilter_train.filling.reading import open_files
     from hpfilter_train.io.files import describe_guesses, reading
+    from hpfilter_train.methods.kinds.request import describe
+    from hpfilter_train.methods.kinds.wrapper import settled_quantities
     from hpfilter_train.models.trained import usable_device
 
     model = None if args.run is None else load_model(args.run, device=args.device, trust=args.trust)
@@ -36,9 +38,12 @@ def run(args: argparse.Namespace) -> None:
     source = open_files(args.input, options_from(args, ReadOptions), model, notes)
     if notes:
         print(describe_guesses(notes), file=sys.stderr)
-    method = choose_method(
-        options if model else replace(options, interval=LEVEL), model, source, usable_device(args.device)
-    )
+    has_band = not options.one_sided if model is None else model.calibration.errors is not None
+    if has_band:
+        options = replace(options, interval=LEVEL)
+    method = choose_method(options, model, source, usable_device(args.device))
     with reading(args.input):
         series = source.sample(args.max_series, method.context)
-    print(evaluate_model(model, series, args.rate) if model else evaluate_method(method, series, args.rate))
+    for line in describe(settled_quantities(method, series), "Guessed" if model is None else "As in training"):
+        print(line, file=sys.stderr)
+    print(evaluate_model(model, method, series, args.rate) if model else evaluate_method(method, series, args.rate))

@@ -92,10 +92,10 @@ class BesideModel(Wrapper):
 
 
 def settled_quantities(method: Method, series: Series) -> Quantities:
-    """The kinds and bounds that a fitted method applies to `series`."""
+    """The kinds and bounds that the method applies to `series`, or would after learning from them."""
     while isinstance(method, Wrapper):
-        if isinstance(method, WithKinds) and method.quantities is not None:
-            return method.quantities
+        if isinstance(method, WithKinds):
+            return method.request.settle(series) if method.quantities is None else method.quantities
         method = method.method
     return Quantities.plain(series.channels)
 
