@@ -25,7 +25,9 @@ class _Limit:
     def enter(self) -> None:
         with self.lock:
             if self.users == 0:
-                self.torch_threads = torch.get_num_threads()
+                # A thread keeps the count that it started with, so only a new one shows the present setting.
+                with ThreadPoolExecutor(1) as pool:
+                    self.torch_threads = pool.submit(torch.get_num_threads).result()
                 self.blas.enter_context(threadpool_limits(1, "blas"))
             self.users += 1
             torch.set_num_threads(1)

@@ -67,7 +67,8 @@ def _free_name(name: str, taken: pd.Index) -> str:
     return name
 
 
-def _frame(data: pd.DataFrame, options: ReadOptions) -> Adapted:
+def _frame(data: pd.DataFrame, options: ReadOptions, channels: Sequence[str] = ()) -> Adapted:
+    """Columns that are known to be `channels` are never taken for the time, whatever they are called."""
     require_rows(data, "The DataFrame")
     if not data.columns.is_unique:
         raise InputError("The DataFrame has columns of the same name. Give each its own.")
@@ -75,12 +76,17 @@ def _frame(data: pd.DataFrame, options: ReadOptions) -> Adapted:
     levels = _index_levels(data)
     frame = pd.concat([pd.DataFrame(levels, index=range(len(data))), data.reset_index(drop=True)], axis=1)
     sheet = Sheet(_without_periods(frame), np.arange(len(frame)))
-    if options.time is None and not has_time(sheet, options):
+    if channels:
+        sheet.defaults["channels"] = list(channels)
+        if len(levels) == 1 and data.index.dtype.kind in "iufMm":
+            sheet.defaults["time"] = list(levels)
+    others = replace(sheet, frame=sheet.frame.drop(columns=list(channels)))
+    if options.time is None and "time" not in sheet.defaults and not has_time(others, options):
         name = _free_name("step", frame.columns)
         counts_time = data.index.dtype.kind in "iuf" and data.index.is_unique
         levels[name] = data.index if counts_time else pd.RangeIndex(len(data))
         frame[name] = sheet.frame[name] = levels[name].to_numpy()
-        sheet.defaults = {"time": [name], "date_format": "number"}
+        sheet.defaults |= {"time": [name], "date_format": "number"}
 
     def restore(filled: Filled) -> pd.DataFrame:
         assert isinstance(filled, FilledTable)
@@ -120,18 +126,13 @@ def _without_periods(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _column(data: pd.Series, options: ReadOptions) -> Adapted:
-    name = UNNAMED if data.name is None else data.name
-    # Under its own name, a column called `day` or `quality` would be taken for something else.
-    adapted = _frame(data.to_frame(UNNAMED), options)
-    assert isinstance(adapted.content, Sheet)
-    adapted.content.defaults["channels"] = [UNNAMED]
+    name = _free_name(UNNAMED if data.name is None else str(data.name), pd.Index(data.index.names))
+    adapted = _frame(data.to_frame(name), options, channels=[name])
 
     def restore(filled: Filled) -> pd.Series | pd.DataFrame:
         result = adapted.restore(filled)
         assert isinstance(result, pd.DataFrame)
-        if result.shape[1] == 1:
-            return result[UNNAMED].rename(data.name)
-        return result.rename(columns=lambda column: f"{name}{column.removeprefix(UNNAMED)}")
+        return result.iloc[:, 0].rename(data.name) if result.shape[1] == 1 else result
 
     return Adapted(adapted.content, restore)
 

@@ -1,0 +1,87 @@
+"""Members that see one column alone, and the smoothing that the other members build on.
+
+Arrays are `[N, T, C]` with NaN in gaps, and `times` is `[1 or N, T]`. A column without observations gives 0.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from hpfilter_train.methods.whittaker import row_spans
+from hpfilter_train.solver import whittaker_smooth
+
+Member = tuple[str, np.ndarray]
+# So loose that the curve goes through the observations in straight lines.
+NO_SMOOTHING = 1e-7
+# Residuals beyond this many times their mean size lose weight.
+OUTLIER = 1.5
+
+
+def smooth(
+    values: np.ndarray,
+    times: np.ndarray,
+    slope: float,
+    bend: float = 0.0,
+    weights: np.ndarray | None = None,
+    pull: float = 0.0,
+) -> np.ndarray:
+    """The Whittaker fit with the alphas `slope` at order 1 and `bend` at order 2, and a `pull` toward 0."""
+    y = torch.from_numpy(values)
+    trust = None if weights is None else torch.from_numpy(weights)
+    if pull:
+        own = (~y.isnan()).to(y.dtype) if trust is None else trust * ~y.isnan()
+        trust = own + pull
+        y = y.nan_to_num() * (own / trust)
+    at = torch.from_numpy(times)
+    orders = (1, 2) if bend and values.shape[1] > 2 else (1,)
+    alphas = [alpha * row_spans(at, order) for alpha, order in zip((slope, bend), orders, strict=False)]
+    return whittaker_smooth(y, alphas, weights=trust, times=at, order=orders, check=False).nan_to_num_().numpy()
+
+
+def linear(values: np.ndarray, times: np.ndarray) -> np.ndarray:
+    return smooth(values, times, NO_SMOOTHING)
+
+
+def completed(values: np.ndarray, fit: np.ndarray) -> np.ndarray:
+    """The observations, with `fit` in their gaps."""
+    given = torch.from_numpy(values)
+    return torch.where(given.isnan(), torch.from_numpy(fit), given).numpy()
+
+
+def against_outliers(residuals: np.ndarray, tolerance: float = OUTLIER) -> np.ndarray:
+    """Weights that are 1 for a small residual, and fall with the square of a large one."""
+    size = torch.from_numpy(residuals).abs()
+    usual = tolerance * size.nanmean(1, keepdim=True).nan_to_num_() + 1e-6
+    return size.nan_to_num_().div_(usual).square_().add_(1).reciprocal_().numpy()
+
+
+def robust(
+    values: np.ndarray,
+    times: np.ndarray,
+    slope: float,
+    bend: float = 0.0,
+    weights: np.ndarray | None = None,
+    tolerance: float = OUTLIER,
+) -> np.ndarray:
+    fit = smooth(values, times, slope, bend, weights)
+    for _ in range(2):
+        trust = against_outliers(values - fit, tolerance)
+        fit = smooth(values, times, slope, bend, trust if weights is None else trust * weights)
+    return fit
+
+
+def in_time(values: np.ndarray, times: np.ndarray) -> Iterator[Member]:
+    yield "time/spline", smooth(values, times, 1e-4, 2e-3)
+    yield "time/light", robust(values, times, 0.7)
+    yield "time/stiff", robust(values, times, 15.0)
+    yield "time/slow", smooth(values, times, 1000.0)
+
+
+def scaled_to_fit(values: np.ndarray, times: np.ndarray, mean: np.ndarray, zero: np.ndarray) -> np.ndarray:
+    """`mean`, times the factor that it is off by nearby. A cloudy day dims the noon and leaves the night at 0."""
+    size = np.maximum(mean - zero, 0)
+    typical = size.mean(axis=1, keepdims=True) + 1e-6
+    size_or_little = size + 0.1 * typical
+    excess = smooth((values - mean) / size_or_little, times, 2.0, weights=size_or_little / typical, pull=0.02)
+    return mean + size * excess

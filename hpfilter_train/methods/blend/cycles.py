@@ -1,0 +1,169 @@
+"""A series' usual day, week or year, or a period that it shows by itself."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from hpfilter_train.data.profile import YEAR
+from hpfilter_train.methods.blend.curves import against_outliers, linear, smooth
+from hpfilter_train.methods.blend.panel import Panel
+
+CALENDAR = {"daily": 1.0, "weekly": 7.0, "yearly": YEAR}
+# A cycle needs this many steps in a turn, and this many turns.
+FEWEST_STEPS, FEWEST_TURNS = 3.9, 1.5
+# A turn is cut into at most this many phases; a year, whose dates do not repeat, into fewer.
+MOST_PHASES, MOST_SEASONS = 2016, 48
+# A period of the series' own needs this autocorrelation, and this many turns.
+LEAST_CORRELATION, FEWEST_OWN_TURNS = 0.2, 3
+MOST_SEARCHED_COLUMNS = 64
+
+
+@dataclass(frozen=True)
+class Cycle:
+    name: str
+    steps: float  # in a turn
+    days: float | None = None  # in a turn, if it follows the calendar
+
+    def turns(self, panel: Panel) -> np.ndarray:
+        """`[1 or N, T]`, since some start of a turn."""
+        return panel.times / self.steps if self.days is None or panel.days is None else panel.days / self.days
+
+    @property
+    def is_seasonal(self) -> bool:
+        return self.name == "yearly"
+
+
+def find_cycles(panel: Panel) -> list[Cycle]:
+    """Those of the calendar that the panel can show, from the shortest; or else its own."""
+    cycles = []
+    if panel.days is not None and panel.days.shape[1] > 1:
+        spans = panel.days[:, -1] - panel.days[:, 0]
+        step = float(np.median(np.diff(panel.days)))
+        for name, period in CALENDAR.items():
+            if step > 0 and period / step >= FEWEST_STEPS and np.median(spans) >= FEWEST_TURNS * period:
+                cycles.append(Cycle(name, period / step, period))
+        if not panel.is_regular or step > 1.01:
+            # Overpasses and other irregular dates have no weekday.
+            cycles = [cycle for cycle in cycles if cycle.name != "weekly"]
+    if panel.positions is None and panel.is_regular and (period_in_steps := _own_period(panel)) is not None:
+        ratios = np.array([period_in_steps / cycle.steps for cycle in cycles])
+        if not (np.abs(ratios - np.maximum(np.rint(ratios), 1)) < 0.02).any():
+            cycles.append(Cycle(f"{period_in_steps:.4g}-step", period_in_steps))
+    return sorted(cycles, key=lambda cycle: cycle.steps)
+
+
+def _own_period(panel: Panel) -> float | None:
+    """The first strong peak of the autocorrelation, to a fraction of a step."""
+    values = panel.values[: max(1, MOST_SEARCHED_COLUMNS // panel.values.shape[2])]
+    times = panel.times[: len(values)]
+    steps = values.shape[1]
+    longest = steps // FEWEST_OWN_TURNS
+    if longest < 2 * FEWEST_STEPS:
+        return None
+    wiggles = np.nan_to_num(values - smooth(values, times, (longest / 4) ** 2))
+    size = fft.next_fast_len(2 * steps, real=True)
+    power = (np.abs(fft.rfft(wiggles, size, axis=1)) ** 2).sum(axis=(0, 2))
+    covariance = fft.irfft(power, size)[:steps]
+    correlation = covariance / max(covariance[0], 1e-30)
+    # A peak counts by how far it rises from the trough before it, which slow drift does not give.
+    rise = np.minimum(correlation, (correlation - np.minimum.accumulate(correlation)) / 2)[:longest]
+    peaks = np.flatnonzero((rise[1:-1] >= rise[:-2]) & (rise[1:-1] > rise[2:]) & (rise[1:-1] > 0.8 * rise.max())) + 1
+    if not len(peaks) or rise.max() < LEAST_CORRELATION or peaks[0] < FEWEST_STEPS:
+        return None
+    period = float(peaks[0] + correlation[peaks[0] : peaks[0] * 5 // 4 + 1].argmax())
+    # Later peaks fix the period more finely.
+    turns = 2
+    while (turns + 1) * period < steps / 2 and turns <= 32:
+        start = round((turns - 0.25) * period)
+        period = (start + int(correlation[start : round((turns + 0.25) * period) + 1].argmax())) / turns
+        turns *= 2
+    return period
+
+
+def drifting_cycle(values: np.ndarray, panel: Panel, cycle: Cycle, memory: float) -> np.ndarray:
+    """Each phase of the cycle, smoothed over some `memory` turns on either side."""
+    phases = min(round(cycle.steps), MOST_PHASES)
+    position = cycle.turns(panel)
+    position = (position - np.floor(position[:, :1])) * phases
+    # Shifted, so that regular steps fall on whole phases.
+    position = (position - position[:, :1] % 1).round(4)
+    turns = int(position.max()) // phases + 2
+    means, counts = _binned(values, np.rint(position).astype(int), turns * phases)
+    count, _, channels = values.shape
+    by_turn = (count, turns, phases * channels)
+    profile = smooth(means.reshape(by_turn), np.arange(float(turns))[None], memory**2, weights=counts.reshape(by_turn))
+    # A phase that is never observed lies on the line between its neighbours.
+    never = np.tile(counts.reshape(by_turn).sum(axis=1, keepdims=True) == 0, (1, turns, 1))
+    profile = profile.reshape(means.shape)
+    if never.any():
+        profile = linear(np.where(never.reshape(means.shape), np.nan, profile), np.arange(float(turns * phases))[None])
+    return _looked_up(profile, position)
+
+
+def usual_season(values: np.ndarray, panel: Panel, cycle: Cycle, weights: np.ndarray | None = None) -> np.ndarray:
+    """The robust mean of all years at each time of the year. It crosses a season that is never seen without a peak."""
+    seasons = int(np.clip(round(cycle.steps), 12, MOST_SEASONS))
+    position = cycle.turns(panel) % 1 * seasons
+    bins = np.rint(position).astype(int) % seasons
+    margin = seasons // 2
+    around = np.arange(-margin, seasons + margin + 1)
+    times = around[None] * (MOST_SEASONS / seasons)
+    fit, trust = values, weights
+    for attempt in range(2):
+        if attempt:
+            trust = against_outliers(values - fit) * (1 if weights is None else weights)
+        means, counts = _binned(values, bins, seasons, trust)
+        means, counts = means[:, around % seasons], counts[:, around % seasons]
+        curve = smooth(means, times, 0.7, 6.0, counts)
+        # A stiff curve would carry the slopes at the ends of an unseen season on, and bulge there.
+        curve = linear(np.where(counts > 0, curve, np.nan), times)
+        fit = _looked_up(curve, position + margin)
+    return fit
+
+
+def _binned(
+    values: np.ndarray, bins: np.ndarray, count: int, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted means `[N, count, C]` of the observations in each of `bins [1 or N, T]`, and their weights."""
+    series, _, channels = values.shape
+    observed = ~np.isnan(values)
+    trust = observed.astype(np.float32) if weights is None else observed * weights
+    weighted = np.where(observed, values, 0) * trust
+    if len(bins) == 1 and count <= MOST_SEASONS:
+        members = (bins == np.arange(count)[:, None]).astype(np.float32)
+        sums, totals = (
+            (array[..., 0] @ members.T)[..., None] if channels == 1 else members @ array for array in (weighted, trust)
+        )
+    else:
+        index = ((np.arange(series)[:, None] * count + bins)[..., None] * channels + np.arange(channels)).ravel()
+        shape = (series, count, channels)
+        sums, totals = (np.bincount(index, array.ravel(), np.prod(shape)).reshape(shape) for array in (weighted, trust))
+    return (sums / np.maximum(totals, 1e-30)).astype(np.float32), totals.astype(np.float32)
+
+
+def _looked_up(curve: np.ndarray, position: np.ndarray) -> np.ndarray:
+    """`curve [N, bins, C]` at the fractional bins `position [1 or N, T]`."""
+    left = position.astype(int)
+    share = (position - left).astype(np.float32)[..., None]
+    if len(position) == 1:
+        below, above = curve.take(left[0], axis=1), curve.take(left[0] + 1, axis=1)
+    else:
+        rows = np.arange(len(curve))[:, None]
+        below, above = curve[rows, left], curve[rows, left + 1]
+    return below + share * (above - below)
+
+
+def cyclic_mean(values: np.ndarray, panel: Panel, cycles: list[Cycle], memory: float) -> np.ndarray:
+    """The sum of all `cycles`, without the level around which they swing."""
+    total = np.zeros_like(values)
+    short = [cycle for cycle in cycles if not cycle.is_seasonal]
+    for cycle in cycles:
+        rest = values - total
+        rest = rest - smooth(rest, panel.times, cycle.steps**2)
+        if cycle.is_seasonal:
+            total += usual_season(rest, panel, cycle)
+        else:
+            # A longer cycle only adds to the shortest, and needs more turns to tell itself from chance.
+            total += drifting_cycle(rest, panel, cycle, memory if cycle is short[0] else 2 * memory)
+    return total

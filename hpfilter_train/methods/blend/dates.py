@@ -1,0 +1,188 @@
+"""Predicts a partly clear date of a pixel from its other dates, by what the clear pixels show about the two.
+
+Arrays are `[T, C, N]`, so that each date is one piece of memory.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+# A date is learned if it has this many clear pixels.
+FEWEST_CLEAR = 12
+MOST_FACTORS, PIXELS_PER_FACTOR, VALUES_PER_FACTOR = 20, 12, 3
+EM_ROUNDS, MOST_FACTOR_PIXELS, MOST_REGRESSION_PIXELS = 6, 1500, 4000
+# A pixel's factors for a date are computed without every FOLDS-th date, that one among them.
+FOLDS = 4
+NEAR_DATES = 4  # on either side
+RIDGES = 10.0 ** np.arange(-3, 3.1, 0.5)
+LEAST_NOISE = 1e-5
+
+
+def by_date(cells: np.ndarray) -> np.ndarray:
+    """From `[N, T, C]` to `[T, C, N]`."""
+    return np.ascontiguousarray(cells.transpose(1, 2, 0))
+
+
+def by_pixel(cells: np.ndarray) -> np.ndarray:
+    return cells.transpose(2, 0, 1)
+
+
+@dataclass(frozen=True)
+class Factors:
+    """A few patterns in time, of which each pixel is a mixture, plus noise that differs by date."""
+
+    mean: np.ndarray  # [T, C]
+    loadings: np.ndarray  # [T, C, K]
+    noise: np.ndarray  # [T, C], a variance
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> Factors:
+        """By expectation maximisation, which takes each pixel's gaps into account exactly."""
+        steps, channels, pixels = values.shape
+        size = max(1, min(MOST_FACTORS, pixels // PIXELS_PER_FACTOR, steps * channels // VALUES_PER_FACTOR))
+        table = values.reshape(-1, pixels)
+        observed = (~np.isnan(table)).astype(np.float32)
+        counts = np.maximum(observed.sum(axis=1), 1)
+        mean = np.nansum(table, axis=1) / counts
+        centred = np.nan_to_num(table - mean[:, None])
+        variance = (centred**2).sum(axis=1) / counts + LEAST_NOISE
+        directions = _leading_directions(centred / np.sqrt(variance)[:, None], size)
+        loadings, noise = directions * np.sqrt(variance)[:, None], variance / 4
+        offset = np.zeros_like(mean)
+        for _ in range(EM_ROUNDS):
+            information, evidence = _evidence(loadings, noise, centred - offset[:, None] * observed, observed)
+            covariance = torch.linalg.inv(torch.from_numpy(information + np.eye(size, dtype=np.float32))).numpy()
+            scores = np.pad((covariance @ evidence[..., None])[..., 0], ((0, 0), (0, 1)), constant_values=1)
+            moments = scores[:, :, None] * scores[:, None]
+            moments[:, :size, :size] += covariance
+            grams = (observed @ moments.reshape(pixels, -1)).reshape(-1, size + 1, size + 1).astype(float)
+            crossed = centred @ scores
+            # A date with few clear pixels cannot support many loadings.
+            ridge = (size * noise / variance + 0.01)[:, None, None] * np.eye(size + 1)
+            solved = np.linalg.solve(grams + ridge, crossed[..., None])[..., 0].astype(np.float32)
+            loadings, offset = solved[:, :size], solved[:, size]
+            left = np.maximum(variance * counts - (solved * crossed).sum(axis=1), 0)
+            noise = ((left + 2 * variance) / (counts + 2) + 0.01 * np.median(noise)).astype(np.float32)
+        shape = (steps, channels)
+        return cls((mean + offset).reshape(shape), loadings.reshape(*shape, size), noise.reshape(shape))
+
+    def scores_by_fold(self, values: np.ndarray) -> list[np.ndarray]:
+        """For each fold, the pixels' factors `[K, N]` as the dates of the other folds show them."""
+        size, pixels = self.loadings.shape[2], values.shape[2]
+        parts = []
+        for fold in range(FOLDS):
+            own = slice(fold, None, FOLDS)
+            centred = (values[own] - self.mean[own, :, None]).reshape(-1, pixels)
+            observed = (~np.isnan(centred)).astype(np.float32)
+            loadings, noise = self.loadings[own].reshape(-1, size), self.noise[own].ravel()
+            parts.append(_evidence(loadings, noise, _or_zero(centred), observed))
+        information = sum(part[0] for part in parts) + np.eye(size, dtype=np.float32)
+        evidence = sum(part[1] for part in parts)
+        systems = ((information - own_information, evidence - own_evidence) for own_information, own_evidence in parts)
+        return [torch.linalg.solve(*map(torch.from_numpy, system)).numpy().T.copy() for system in systems]
+
+
+def _or_zero(values: np.ndarray) -> np.ndarray:
+    return torch.from_numpy(values).nan_to_num().numpy()
+
+
+def _leading_directions(table: np.ndarray, size: int) -> np.ndarray:
+    """Loadings `[rows, size]` of a randomised singular value decomposition."""
+    basis = table @ np.random.default_rng(0).standard_normal((table.shape[1], size), np.float32)
+    for _ in range(2):
+        basis = np.linalg.qr(table @ (table.T @ basis))[0]
+    left, singular, _ = np.linalg.svd(basis.T @ table, full_matrices=False)
+    return basis @ left * singular / np.float32(np.sqrt(table.shape[1]))
+
+
+def _evidence(
+    loadings: np.ndarray, noise: np.ndarray, centred: np.ndarray, observed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """What the observations say about each pixel's factors: a precision `[N, K, K]`, and that times the mean."""
+    size = loadings.shape[1]
+    whitened = loadings / noise[:, None]
+    outer = (whitened[:, :, None] * loadings[:, None]).reshape(-1, size * size)
+    return (observed.T @ outer).reshape(-1, size, size), centred.T @ whitened
+
+
+@dataclass(frozen=True)
+class DateRegressions:
+    """For each learned date: its values from the pixel's factors, and from how it strays on the dates around."""
+
+    dates: np.ndarray  # the learned ones
+    factors: Factors
+    coefficients: list[np.ndarray]  # for each of them, [C, features]
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> DateRegressions | None:
+        values = values[..., _spread_over(values, MOST_REGRESSION_PIXELS)]
+        dates = np.flatnonzero((~np.isnan(values)).sum(axis=2).max(axis=1) >= FEWEST_CLEAR)
+        if len(dates) < FOLDS:
+            return None
+        values = values[dates]
+        factors = Factors.fit(values[..., _spread_over(values, MOST_FACTOR_PIXELS)])
+        scores = factors.scores_by_fold(values)
+        coefficients = []
+        for date in range(len(dates)):
+            clear = ~np.isnan(values[date]).all(axis=0)
+            expected, features = _features(factors, scores, values, date)
+            coefficients.append(_ridge(features[:, clear], _or_zero(values[date] - expected)[:, clear]))
+        return cls(dates, factors, coefficients)
+
+    def predict(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """At the learned dates, and blind to each date's own values: by the factors alone, and by the regression."""
+        values = values[self.dates]
+        scores = self.factors.scores_by_fold(values)
+        by_factors, by_regression = np.empty_like(values), np.empty_like(values)
+        for date, coefficients in enumerate(self.coefficients):
+            by_factors[date], features = _features(self.factors, scores, values, date)
+            by_regression[date] = by_factors[date] + coefficients @ features
+        return by_factors, by_regression
+
+
+def _spread_over(values: np.ndarray, most: int) -> np.ndarray:
+    """A fixed choice of the pixels that have observations."""
+    seen = np.flatnonzero((~np.isnan(values)).any(axis=(0, 1)))
+    return np.sort(np.random.default_rng(0).permutation(seen)[:most])
+
+
+def _features(
+    factors: Factors, scores: list[np.ndarray], values: np.ndarray, date: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """What the factors expect at a date `[C, N]`, and the features `[F, N]` that may improve on it."""
+    own = scores[date % FOLDS]
+    window = slice(max(date - NEAR_DATES, 0), date + NEAR_DATES + 1)
+    here = date - window.start
+    loadings = factors.loadings[window]
+    expected = (loadings.reshape(-1, len(own)) @ own).reshape(*loadings.shape[:2], -1) + factors.mean[window, :, None]
+    strays = torch.from_numpy(values[window] - expected)
+    features = [np.ones_like(own[:1]), own * np.sqrt(factors.noise[date].mean())]
+    # From the far end inward, so that a cloudy date passes on what lies behind it.
+    for side in (range(here), range(len(strays) - 1, here, -1)):
+        latest = torch.zeros_like(strays[0])
+        for index in side:
+            latest = torch.where(strays[index].isnan(), latest, strays[index])
+            features.append(latest.numpy())
+    return expected[here], np.concatenate(features)
+
+
+def _ridge(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Coefficients `[C, F]`, with the ridge by generalised cross-validation, and with less weight on outliers."""
+    features, count = features.astype(float), features.shape[1]
+    size = np.abs(targets).mean(axis=0)
+    usual = 1.5 * size.mean() + 1e-9
+    root = np.sqrt(usual / np.maximum(size, usual))
+    features, targets = features * root, targets * root
+    variances, directions = np.linalg.eigh(features @ features.T)
+    variances = np.maximum(variances, 1e-12)
+    projected = targets @ features.T @ directions
+    ridges = RIDGES[:, None] * variances[:-1].mean()
+    kept = variances / (variances + ridges)
+    left = (targets**2).sum() - ((2 - kept) * kept / variances) @ (projected**2).sum(axis=0)
+    # Neighbouring pixels are alike, so they count for fewer than they are.
+    freedom = np.maximum(1 - 2.5 * kept.sum(axis=1) / count, 1e-6)
+    ridge = ridges[np.argmin(left / freedom**2)]
+    return (projected / (variances + ridge) @ directions.T).astype(np.float32)

@@ -1,0 +1,87 @@
+"""The curve under the noise, for `smooth`: the series' cycles, plus a stiff curve that ignores outliers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from hpfilter_train.methods.blend import curves
+from hpfilter_train.methods.blend.cycles import Cycle, cyclic_mean, find_cycles
+from hpfilter_train.methods.blend.panel import Panel
+
+BENDS = 10.0 ** np.arange(-0.5, 6.1, 0.5)
+# The alpha of order 1, as a multiple of the root of that of order 2. It keeps a curve from overshooting in a gap.
+TENSION = 0.1
+CYCLE_MEMORY = 8.0
+# The say of a filled cell, beside an observed one's.
+FILLED_WEIGHT = 0.3
+MOST_CELLS, FOLDS = 150_000, 4
+# Noise that lasts from one step to the next makes the change over two steps this much larger than that over one,
+# squared. Independent noise gives 1, and a smooth signal 4.
+LASTING_NOISE = (1.3, 2.0)
+# A fit is judged on the middle of a hole this wide if noise lasts, or else it would be rewarded for following it.
+WIDE_HOLE = 15
+
+
+@dataclass(frozen=True)
+class Denoiser:
+    cycles: list[Cycle]
+    bends: np.ndarray  # for each channel
+    uses_cycles: np.ndarray
+    has_lasting_noise: np.ndarray
+
+    @classmethod
+    def fit(cls, panel: Panel) -> Denoiser:
+        """Each channel gets the stiffness that best predicts hidden observations."""
+        count, steps, width = panel.values.shape
+        kept_steps = min(steps, max(2000, MOST_CELLS // (count * width)))
+        stride = count * kept_steps * width // MOST_CELLS + 1
+        cycles = find_cycles(panel)
+        panel = panel.part(slice(None, None, stride), slice(kept_steps))
+        lasting = _has_lasting_noise(panel) & (kept_steps >= 2 * FOLDS * WIDE_HOLE)
+        hole = np.where(lasting, WIDE_HOLE, 1)
+        step = np.arange(kept_steps)[:, None]
+        choices = list(product([False, True] if cycles else [False], BENDS))
+        errors = np.zeros((len(choices), width))
+        for fold in range(FOLDS):
+            # One hole in five, so that no short cycle is hidden at the same phase throughout.
+            hidden = (step // hole) % (FOLDS + 1) == fold
+            scored = hidden & (np.abs(step % hole - hole // 2) <= hole // 5) & panel.observed
+            visible = np.where(hidden, np.float32(np.nan), panel.values)
+            cyclic = cyclic_mean(visible, panel, cycles, CYCLE_MEMORY)
+            for index, (uses_cycles, bend) in enumerate(choices):
+                mean = cyclic * np.float32(uses_cycles)
+                fit = mean + _stiff(visible - mean, panel.times, bend)
+                errors[index] += np.abs(fit - panel.values).sum(axis=(0, 1), where=scored)
+        # Between equals the smoother curve wins, since removing noise is the point.
+        best = (errors * (1 - 0.002 * np.log10([[bend] for _, bend in choices]))).argmin(axis=0)
+        uses_cycles, bends = np.array(choices)[best].T
+        return cls(cycles, bends, uses_cycles > 0, lasting)
+
+    def __call__(self, panel: Panel, filled: np.ndarray) -> np.ndarray:
+        """`filled` is the panel's values with the blend in their gaps."""
+        result = np.zeros_like(filled)
+        weights = np.where(panel.observed, 1, FILLED_WEIGHT).astype(np.float32)
+        for channel in range(panel.channels):
+            own = slice(channel, channel + 1)
+            cycles = self.cycles if self.uses_cycles[channel] else []
+            mean = cyclic_mean(panel.values[..., own], panel, cycles, CYCLE_MEMORY)
+            result[..., own] = mean + _stiff(
+                filled[..., own] - mean, panel.times, self.bends[channel], weights[..., own]
+            )
+        return result
+
+
+def _stiff(values: np.ndarray, times: np.ndarray, bend: float, weights: np.ndarray | None = None) -> np.ndarray:
+    return curves.robust(values, times, TENSION * float(bend) ** 0.5, float(bend), weights, tolerance=3.0)
+
+
+def _has_lasting_noise(panel: Panel) -> np.ndarray:
+    if not panel.is_regular:
+        return np.zeros(panel.values.shape[2], bool)
+    changes = [np.abs(panel.values[:, lag:] - panel.values[:, :-lag]) for lag in (1, 2)]
+    one, two = (np.nansum(change, axis=(0, 1)) / np.maximum((change >= 0).sum(axis=(0, 1)), 1) for change in changes)
+    ratio = (two / (one + 1e-12)) ** 2
+    return (ratio > LASTING_NOISE[0]) & (ratio < LASTING_NOISE[1])

@@ -1,0 +1,80 @@
+"""Which columns lean on which, and what the others say about a column at the same step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpfilter_train.methods.blend.panel import Panel
+
+# The work for a group grows with the square of its columns, so a wide panel is cut into groups of like columns.
+MOST_COLUMNS = 128
+# With fewer steps than this a series cannot learn which other series to trust.
+FEWEST_STEPS = 100
+SKETCHED_STEPS, MOST_ROWS = 2000, 20_000
+
+
+@dataclass(frozen=True)
+class Group:
+    """Columns of a panel as `[B, T, D]`: D columns from any series, or the same D channels of B series."""
+
+    series: np.ndarray  # [B, D]
+    channels: np.ndarray  # [B, D]
+
+    def take(self, cells: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(cells[self.series, :, self.channels].transpose(0, 2, 1))
+
+    def put(self, cells: np.ndarray, own: np.ndarray) -> None:
+        cells[self.series, :, self.channels] = own.transpose(0, 2, 1)
+
+
+def find_groups(panel: Panel, filled: np.ndarray) -> list[Group]:
+    """Every column that has observations is in one group. `filled` is the panel with a first guess in its gaps."""
+    count, steps, width = filled.shape
+    if count > 1 and (not panel.shares_times or steps < max(FEWEST_STEPS, min(count, 1000))):
+        series, channels = np.indices((count, width))
+        parts = _alike(filled.reshape(-1, width), np.arange(width))
+        return [Group(series[:, part], channels[:, part]) for part in parts]
+    columns = np.flatnonzero(panel.observed.any(axis=1))
+    parts = _alike(filled.transpose(1, 0, 2).reshape(steps, -1), columns)
+    return [Group(part[None] // width, part[None] % width) for part in parts]
+
+
+def _alike(table: np.ndarray, columns: np.ndarray) -> list[np.ndarray]:
+    """Halve the `columns` of `table [rows, D]` along their main difference, until each part is small enough."""
+    if len(columns) <= MOST_COLUMNS:
+        return [columns]
+    sketch = table[:: len(table) // SKETCHED_STEPS + 1, columns]
+    sketch = sketch - sketch.mean(axis=1, keepdims=True)
+    score = sketch.T @ sketch[:, 0]
+    for _ in range(8):
+        score = sketch.T @ (sketch @ (score / (np.abs(score).max() + 1e-30)))
+    halves = np.array_split(columns[np.argsort(score, kind="stable")], 2)
+    return [part for half in halves for part in _alike(table, np.sort(half))]
+
+
+def from_the_others(filled: np.ndarray, gaps: np.ndarray, ridge: float = 1.0) -> np.ndarray:
+    """Each column of `filled [B, T, D]` by a ridge regression on all others, which one precision matrix gives."""
+    width = filled.shape[2]
+    rows = filled.reshape(-1, width)
+    sample = rows[:: len(rows) // MOST_ROWS + 1].astype(float)
+    mean = sample.mean(axis=0)
+    covariance = (sample - mean).T @ (sample - mean) / len(sample)
+    covariance += np.diag(np.diag(covariance) * (1e-4 + ridge * width / len(sample)) + 1e-8)
+    missing_share = gaps.mean(axis=(0, 1))
+    lost = missing_share / np.maximum(1 - missing_share, 0.1) / np.diag(np.linalg.inv(covariance))
+    precision = np.linalg.inv(covariance + np.diag(lost))
+    coefficients = np.eye(width) - precision / np.diag(precision)
+    return filled @ coefficients.astype(np.float32) + (mean - mean @ coefficients).astype(np.float32)
+
+
+def best_donors(filled: np.ndarray, most: int) -> np.ndarray:
+    """`[D, most]`: for each column of `filled [B, T, D]`, the others that tell most about it, alone or in company."""
+    rows = filled.reshape(-1, filled.shape[2])
+    sample = rows[:: len(rows) // MOST_ROWS + 1].astype(float)
+    sample = (sample - sample.mean(axis=0)) / (sample.std(axis=0) + 1e-9)
+    correlation = sample.T @ sample / len(sample)
+    precision = np.linalg.inv(correlation + 0.03 * np.eye(len(correlation)))
+    partial = precision / np.sqrt(np.outer(np.diag(precision), np.diag(precision)))
+    worth = np.abs(partial) + 0.1 * np.abs(correlation)
+    np.fill_diagonal(worth, -1)
+    return np.argsort(-worth, axis=1, kind="stable")[:, : min(most, len(worth) - 1)]

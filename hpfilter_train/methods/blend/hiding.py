@@ -1,0 +1,87 @@
+"""Hides observations in the shapes of a file's own gaps, so that what is learned from them holds for those gaps."""
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+# Of the observations, in each round.
+HIDDEN_SHARE = 0.12
+# This part of them goes in made-up gaps of many lengths, so that no depth is left without examples.
+MADE_UP_SHARE, LONGEST_MADE_UP = 0.2, 48
+# A gap is shortened to this share of the series, since a longer one would leave too little to predict from.
+LONGEST_SHARE = 0.15
+MOST_COPIES = 200
+# Of an image's usable dates, in each round: one in this many is hidden whole, and two get a cloud.
+DATE_CYCLE = 6
+CLOUD_COVER = (0.1, 0.9)
+
+
+def like_own_gaps(observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Copies of the gaps of `observed [N, T, C]`, moved in time. Gaps that start together move together."""
+    steps = observed.shape[1]
+    longest = max(1, int(LONGEST_SHARE * steps))
+    wanted = HIDDEN_SHARE * observed.sum()
+    own = _runs(~observed & observed.any(axis=1, keepdims=True))
+    series, channel, start, length = own
+    length = np.minimum(length, longest)
+    # A few long gaps would use up all cells, and teach less than many shorter ones.
+    chance = 1 / np.sqrt(np.maximum(length / LONGEST_MADE_UP, 1))
+    per_copy = (length * chance).sum() * observed.mean()
+    copies = (1 - MADE_UP_SHARE) * wanted / per_copy if len(start) else 0
+    hidden = np.zeros(observed.shape, bool)
+    for _ in range(min(int(np.ceil(copies)), MOST_COPIES)):
+        luck = np.take(rng.random(steps), start)
+        chosen = luck < chance * copies / np.ceil(copies)
+        moved = (start + rng.integers(steps)) % steps
+        _mark(hidden, series[chosen], channel[chosen], moved[chosen], length[chosen])
+
+    share = MADE_UP_SHARE if len(start) else 1
+    lengths = np.exp(np.linspace(0, np.log(min(LONGEST_MADE_UP, longest) + 1), 64, endpoint=False)).astype(int)
+    count = int(np.ceil(share * HIDDEN_SHARE * observed.size / lengths.mean()))
+    series, start, channel = (rng.integers(size, size=count) for size in observed.shape)
+    _mark(hidden, series, channel, start, rng.choice(lengths, count))
+    return _leaving_enough(hidden, observed)
+
+
+def like_own_clouds(
+    observed: np.ndarray, positions: np.ndarray | None, turn: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Some dates whole, and on others the clouds of another date. Each `turn` takes other dates."""
+    clear_share = observed[observed.any(axis=(1, 2))].mean(axis=0).max(axis=1)
+    usable = np.flatnonzero(clear_share > CLOUD_COVER[0])
+    cloudy = np.flatnonzero((clear_share > CLOUD_COVER[0]) & (clear_share < CLOUD_COVER[1]))
+    hidden = np.zeros(observed.shape, bool)
+    hidden[:, usable[turn % DATE_CYCLE :: DATE_CYCLE]] = True
+    for date in np.r_[usable[(turn + 2) % DATE_CYCLE :: DATE_CYCLE], usable[(turn + 4) % DATE_CYCLE :: DATE_CYCLE]]:
+        others = cloudy[cloudy != date]
+        if rng.random() < len(others) / (len(others) + 2):
+            hidden[:, date] = ~observed[:, rng.choice(others)]
+        else:
+            hidden[:, date] = _made_up_cloud(positions, len(observed), rng)[:, None]
+    return _leaving_enough(hidden, observed)
+
+
+def _made_up_cloud(positions: np.ndarray | None, count: int, rng: np.random.Generator) -> np.ndarray:
+    if positions is None:
+        thickness = rng.random(count)
+    else:
+        shape = positions.max(axis=0) + 1
+        thickness = gaussian_filter(rng.standard_normal(shape), min(shape.max() / 8, 8))[tuple(positions.T)]
+    return thickness < np.quantile(thickness, rng.uniform(0.2, 0.6))
+
+
+def _runs(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The series, channel, first step and length of each run of True."""
+    edges = np.diff(cells.transpose(0, 2, 1).astype(np.int8), prepend=0, append=0)
+    series, channel, start = np.nonzero(edges == 1)
+    return series, channel, start, np.nonzero(edges == -1)[2] - start
+
+
+def _mark(hidden: np.ndarray, series: np.ndarray, channel: np.ndarray, start: np.ndarray, length: np.ndarray) -> None:
+    run = np.repeat(np.arange(len(start)), length)
+    step = np.arange(len(run)) + (start - length.cumsum() + length)[run]
+    hidden[series[run], step % hidden.shape[1], channel[run]] = True
+
+
+def _leaving_enough(hidden: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    hidden = hidden & observed
+    return hidden & ((observed & ~hidden).sum(axis=1, keepdims=True) >= 2)

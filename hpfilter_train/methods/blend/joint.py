@@ -1,0 +1,152 @@
+"""All columns of a group as one Gaussian process: a vector autoregression, solved for the gaps.
+
+Each column then leans on the others at the same step and just before and after, and a donor that is missing itself
+passes on only what is known about it. Arrays are `[B, T, D]`: B series share the coefficients of their D columns.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpfilter_train.methods.blend.autoregression import GapSystem
+
+ROUNDS, ITERATIONS = 3, 8
+SHORT_LAGS = 3
+ROWS_PER_COEFFICIENT, MOST_ROWS = 6, 20_000
+# The ridges to choose from for the lags of other columns, as shares of the rows.
+RIDGES = 10.0 ** np.arange(-6, 2.1, 0.5)
+
+
+def fill_jointly(start: np.ndarray, gaps: np.ndarray, period: int | None) -> np.ndarray:
+    """`start` is complete, with a first guess in the `gaps`. `period` is the shortest cycle in steps."""
+    count, steps, width = start.shape
+    candidates = [1, 2] + ([period, period + 1] if period and SHORT_LAGS < period < steps // 10 else []) + [3]
+    affordable = max(2, count * steps // (ROWS_PER_COEFFICIENT * width))
+    lags = sorted(candidates[: 2 if affordable == 3 and len(candidates) > 3 else affordable])
+    # Before its start a series stands still.
+    padding = ((0, 0), (lags[-1], 0), (0, 0))
+    filled, gaps = np.pad(start, padding, "edge"), np.pad(gaps, padding)
+    if gaps.any():
+        for _ in range(ROUNDS):
+            _solve_gaps(_fit(filled, gaps, lags), filled, gaps)
+    return filled[:, lags[-1] :]
+
+
+@dataclass(frozen=True)
+class _Process:
+    lags: list[int]
+    coefficients: np.ndarray  # [lags, D, D]
+    intercept: np.ndarray
+    precision: np.ndarray  # of the innovations
+
+    def gradient(self, values: np.ndarray, with_intercept: bool = False) -> np.ndarray:
+        """Of half the sum of the squared, whitened innovations."""
+        first, steps = self.lags[-1], values.shape[1]
+        innovations = values[:, first:] - (self.intercept if with_intercept else 0)
+        for lag, matrix in zip(self.lags, self.coefficients, strict=True):
+            innovations -= values[:, first - lag : steps - lag] @ matrix
+        result = np.zeros_like(values)
+        result[:, first:] = whitened = innovations @ self.precision
+        for lag, matrix in zip(self.lags, self.coefficients, strict=True):
+            result[:, first - lag : steps - lag] -= whitened @ matrix.T
+        return result
+
+    def own_kernels(self) -> np.ndarray:
+        """`[D, SHORT_LAGS + 1]`: how each column is tied to itself, as far as the short lags go."""
+        taps = dict(zip(self.lags, -self.coefficients.astype(float), strict=True)) | {0: np.eye(len(self.precision))}
+        kernels = np.zeros((len(self.precision), SHORT_LAGS + 1))
+        for lag, matrix in taps.items():
+            whitened = matrix @ self.precision
+            for later, other in taps.items():
+                if 0 <= later - lag <= SHORT_LAGS:
+                    kernels[:, later - lag] += (whitened * other).sum(axis=1)
+        kernels[:, 0] *= 1 + 1e-5
+        return kernels
+
+
+def _fit(filled: np.ndarray, gaps: np.ndarray, lags: list[int]) -> _Process:
+    width = filled.shape[2]
+    # Steps at which most is filled would only confirm the last fit.
+    missing = gaps[:, lags[-1] :].mean(axis=2)
+    series, steps = np.nonzero(missing <= max(0.5, np.median(missing)))
+    stride = len(steps) // MOST_ROWS + 1
+    series, steps = series[::stride], steps[::stride] + lags[-1]
+    now = filled[series, steps].astype(float)
+    past = np.concatenate([filled[series, steps - lag] for lag in lags], axis=1).astype(float)
+
+    weights = _row_weights(now - past[:, :width])
+    mean_now, mean_past = weights @ now / weights.sum(), weights @ past / weights.sum()
+    root = np.sqrt(weights)[:, None]
+    now, past = (now - mean_now) * root, (past - mean_past) * root
+    coefficients = _ridge_toward_own_lags(past, now)
+    innovations = now - past @ coefficients
+    precision = _precision(innovations, gaps[series, steps].mean(axis=0))
+    intercept = mean_now - mean_past @ coefficients
+    return _Process(
+        lags, *(array.astype(np.float32) for array in (coefficients.reshape(-1, width, width), intercept, precision))
+    )
+
+
+def _row_weights(changes: np.ndarray) -> np.ndarray:
+    """Lower for a step at which much jumps, so that a few storms or crashes do not decide the fit."""
+    jump = ((changes / (changes.std(axis=0) + 1e-9)) ** 2).mean(axis=1)
+    return 1 / np.sqrt(np.maximum(jump, 1))
+
+
+def _ridge_toward_own_lags(past: np.ndarray, now: np.ndarray) -> np.ndarray:
+    """Each column's own autoregression, plus as much of the others' lags as generalised cross-validation supports."""
+    rows, width = now.shape
+    gram, moments = past.T @ past, past.T @ now
+    own = np.arange(width)[:, None] + width * np.arange(len(gram) // width)
+    column = np.arange(width)[:, None]
+    own_grams = gram[own[:, :, None], own[:, None]] + 1e-7 * rows * np.eye(own.shape[1])
+    coefficients = np.zeros_like(moments)
+    coefficients[own, column] = np.linalg.solve(own_grams, moments[own, column][..., None])[..., 0]
+    unexplained = np.maximum((now**2).sum(axis=0) - (coefficients * moments).sum(axis=0), 1e-9 * rows)
+
+    variances, directions = np.linalg.eigh(gram)
+    variances = np.maximum(variances, 1e-12 * rows)
+    projected = directions.T @ (moments - gram @ coefficients)
+
+    def cross_validated(ridge: float) -> float:
+        kept = variances / (variances + ridge)
+        explained = ((2 - kept) * kept / variances) @ projected**2
+        error = np.log(np.maximum(unexplained - explained, 1e-9 * rows)).mean()
+        return float(error - 2 * np.log(max(1 - 1.5 * kept.sum() / rows, 1e-9)))
+
+    ridge = min(RIDGES * rows, key=cross_validated)
+    return coefficients + directions @ (projected / (variances + ridge)[:, None])
+
+
+def _precision(innovations: np.ndarray, missing_share: np.ndarray) -> np.ndarray:
+    rows, width = innovations.shape
+    covariance = innovations.T @ innovations / rows
+    covariance += np.diag(np.diag(covariance) * (1e-5 + 0.3 * width / rows) + 1e-8)
+    # Filled cells lack the part of their variance that the other columns cannot tell.
+    lost = missing_share / np.maximum(1 - missing_share, 0.1) / np.diag(np.linalg.inv(covariance))
+    return np.linalg.inv(covariance + np.diag(lost))
+
+
+def _solve_gaps(process: _Process, filled: np.ndarray, gaps: np.ndarray) -> None:
+    """Move the gaps of `filled` toward their most likely values, by preconditioned conjugate gradients."""
+    count, steps, width = filled.shape
+    by_column = gaps.transpose(0, 2, 1)
+    series, column, step = np.nonzero(by_column)
+    cells = (series * steps + step) * width + column
+    system = GapSystem(np.tile(process.own_kernels(), (count, 1)), by_column.reshape(-1, steps))
+    residual = -process.gradient(filled, with_intercept=True).ravel()[cells].astype(float)
+    direction = system.solve(residual)
+    size = residual @ direction
+    move, probe = np.zeros(len(cells)), np.zeros(filled.shape, np.float32)
+    for _ in range(ITERATIONS):
+        probe.ravel()[cells] = direction
+        response = process.gradient(probe).ravel()[cells]
+        curvature = direction @ response
+        if not curvature > 1e-20:
+            break
+        move += size / curvature * direction
+        residual -= size / curvature * response
+        preconditioned = system.solve(residual)
+        size, previous = residual @ preconditioned, size
+        direction = preconditioned + size / previous * direction
+    filled[series, step, column] += move

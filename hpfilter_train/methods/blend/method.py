@@ -1,0 +1,199 @@
+"""The blend as a Method.
+
+`fit` hides observations in the file's own kinds of gap, runs the members, and learns from their errors whom to trust
+where and how wide the bands are. `predict` runs the members on the real gaps, and mixes them accordingly.
+"""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hpfilter_train.data.estimate import Context, Estimate
+from hpfilter_train.data.series import Series
+from hpfilter_train.methods.blend.bands import Bands
+from hpfilter_train.methods.blend.denoising import Denoiser
+from hpfilter_train.methods.blend.families import Family, PixelFamily, TableFamily
+from hpfilter_train.methods.blend.panel import Panel, Placement
+from hpfilter_train.methods.blend.report import Check
+from hpfilter_train.methods.blend.trials import Guesses, Trials
+from hpfilter_train.methods.blend.trust import Trust, cross_fitted
+from hpfilter_train.methods.error_bars import with_error_bars
+from hpfilter_train.methods.linear import Linear
+from hpfilter_train.methods.method import Explanation, Method
+from hpfilter_train.threads import one_thread
+
+# The blend needs a column with this many observations, or this many in all.
+FEWEST_IN_COLUMN, FEWEST_IN_ALL = 30, 300
+# A gap is far longer than the checked ones from this multiple of the longest, and from this many steps.
+FAR_LONGER, FEWEST_LONG_STEPS = 2, 10
+# A fill this close to a limit, in standard deviations, is that limit but for rounding.
+ROUNDING = 1e-5
+# A channel ends at its highest value, as humidity does, if this share of its observations has that value.
+PILED_UP = 0.01
+DEFAULT_LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class Blend:
+    """Not yet fitted."""
+
+    reach: int | None = None  # for pixels, how far around them it looks
+    smooth: bool = False  # whether the estimate is the curve under the noise, or goes through the observations
+    error_bars: bool = False
+    level: float | None = None
+
+    @property
+    def context(self) -> Context:
+        return Context.ALL if self.reach is None else Context(halo=self.reach)
+
+    def with_error_bars(self, level: float | None) -> Blend:
+        return replace(self, error_bars=True, level=level)
+
+    def predict(self, series: Series) -> Estimate:
+        return self.fit(series).predict(series)
+
+    def fit(self, series: Series) -> Method:
+        with one_thread() as cores:
+            family: Family = TableFamily() if self.reach is None else PixelFamily.of(series, self.reach)
+            panel, _ = family.panel(series)
+            counts = series.observed.sum(axis=1)
+            has_enough = counts.max() >= FEWEST_IN_COLUMN or counts.sum() >= FEWEST_IN_ALL
+            trials = Trials.run(family, series, panel, cores) if has_enough else None
+            denoiser = Denoiser.fit(panel) if self.smooth else None
+            if trials is None:
+                fallback: Method = _Fallback(denoiser)
+                return (with_error_bars(fallback, self.level) if self.error_bars else fallback).fit(series)
+            trust = Trust.fit(trials, panel.channels)
+            unseen = cross_fitted(trials, panel.channels)
+            bands = None
+            if self.error_bars:
+                bands = Bands.fit(trials.guesses, unseen, trials.truth, panel.channels, self.level or DEFAULT_LEVEL)
+            check = Check.of(series, panel, trials, trust, unseen)
+            return FittedBlend(self, family.fit(panel), trust, bands, denoiser, check, _Possible.of(series))
+
+
+@dataclass(frozen=True)
+class _Possible:
+    """What each channel can be, as far as its observations tell."""
+
+    lowest: np.ndarray
+    highest: np.ndarray
+
+    @classmethod
+    def of(cls, series: Series) -> _Possible:
+        counts = series.observed.sum(axis=(0, 1))
+        ends = []
+        for extreme in (np.fmin.reduce(series.values, axis=(0, 1)), np.fmax.reduce(series.values, axis=(0, 1))):
+            piled_up = (series.values == extreme).sum(axis=(0, 1)) >= np.maximum(PILED_UP * counts, 5)
+            ends.append((extreme, piled_up))
+        (lowest, has_floor), (highest, has_ceiling) = ends
+        floor = np.where(has_floor, lowest, np.where(lowest >= 0, 0, -np.inf))
+        return cls(floor, np.where(has_ceiling, highest, np.inf))
+
+
+@dataclass(frozen=True)
+class FittedBlend:
+    settings: Blend
+    family: Family
+    trust: Trust
+    bands: Bands | None
+    denoiser: Denoiser | None
+    check: Check
+    possible: _Possible
+
+    @property
+    def context(self) -> Context:
+        return self.settings.context
+
+    def fit(self, series: Series) -> Method:
+        return self.settings.fit(series)
+
+    def explain(self) -> Explanation:
+        lines = self.check.lines()
+        if self.denoiser is not None:
+            lines += self.check.lines_on_noise(self.denoiser.has_lasting_noise)
+        return Explanation("blend", tuple(lines))
+
+    def predict(self, series: Series) -> Estimate:
+        with one_thread() as cores:
+            panel, placement = self.family.panel(series)
+            gaps = ~panel.observed & panel.observed.any(axis=1, keepdims=True) & placement.within_series(panel)
+            gaps[..., panel.channels :] = False
+            cells = np.nonzero(gaps)
+            filled = panel.values.copy()
+            margins = None if self.bands is None else _observed_margins(self.bands, panel)
+            if gaps.any():
+                guesses = Guesses.make(self.family, panel, cells, cores, with_roughness=self.bands is not None)
+                self._warn_of_long_gaps(guesses)
+                blended = self.trust.blend(guesses)
+                filled[cells] = _beyond_limits_it_touches(blended, guesses)
+                if self.bands is not None and margins is not None:
+                    for whole, own in zip(margins, vars(self.bands(guesses, blended)).values(), strict=True):
+                        whole[cells] = own
+            mean = _curve(self.family, self.denoiser, series, panel, placement, filled)
+        return Estimate(mean) if margins is None else self._with_margins(mean, margins, placement)
+
+    def _with_margins(self, mean: np.ndarray, margins: list[np.ndarray], placement: Placement) -> Estimate:
+        std, below, above = (placement.sizes_back(margin, mean.shape[2]) for margin in margins)
+        if self.settings.level is None:
+            return Estimate(mean, std)
+        lower = np.maximum(mean - below, np.minimum(self.possible.lowest, mean))
+        upper = np.minimum(mean + above, np.maximum(self.possible.highest, mean))
+        return Estimate(mean, std, lower, upper)
+
+    def _warn_of_long_gaps(self, guesses: Guesses) -> None:
+        if guesses.situations.length.max() > max(FAR_LONGER * self.check.longest_gap, FEWEST_LONG_STEPS):
+            warnings.warn(self.check.warning_of_long_gaps(), stacklevel=1)
+
+
+def _observed_margins(bands: Bands, panel: Panel) -> list[np.ndarray]:
+    """The deviation, and the distances to the band's ends, that hold where there is an observation."""
+    std = np.zeros_like(panel.values)
+    std[..., : panel.channels] = bands.at_observations
+    return [std, std * bands.normal_reach, std * bands.normal_reach]
+
+
+def _beyond_limits_it_touches(blended: np.ndarray, guesses: Guesses) -> np.ndarray:
+    """So that clipping in the data's own units then gives exactly 0 at night, and exactly 100% in fog."""
+    return (
+        blended
+        - 10 * ROUNDING * (blended < guesses.lowest + ROUNDING)
+        + 10 * ROUNDING * (blended > guesses.highest - ROUNDING)
+    )
+
+
+def _curve(
+    family: Family, denoiser: Denoiser | None, series: Series, panel: Panel, placement: Placement, filled: np.ndarray
+) -> np.ndarray:
+    """The `filled` panel in the series' own places and units."""
+    if denoiser is not None:
+        filled = denoiser(panel, filled)
+    curve = placement.values_back(filled, panel.channels).astype(series.values.dtype, copy=False)
+    curve = np.clip(curve, *family.limits(series.values, panel.positions))
+    return curve if denoiser is not None else np.where(series.observed, series.values, curve)
+
+
+@dataclass(frozen=True)
+class _Fallback:
+    """With too little to learn from."""
+
+    denoiser: Denoiser | None
+    context = Context.SERIES
+
+    def fit(self, series: Series) -> _Fallback:
+        return self
+
+    def predict(self, series: Series) -> Estimate:
+        line = Linear().predict(series)
+        if self.denoiser is None:
+            return line
+        panel, placement = TableFamily().panel(series)
+        return Estimate(_curve(TableFamily(), self.denoiser, series, panel, placement, panel.values))
+
+    def explain(self) -> Explanation:
+        return Explanation(
+            "linear interpolation", ("Too few observations to learn from, so the gaps get straight lines.",)
+        )

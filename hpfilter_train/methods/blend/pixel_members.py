@@ -1,0 +1,112 @@
+"""The members for pixels, or for any crowd of series on the same dates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpfilter_train.methods.blend import curves
+from hpfilter_train.methods.blend.curves import Member, completed
+from hpfilter_train.methods.blend.cycles import Cycle, cyclic_mean, find_cycles, usual_season
+from hpfilter_train.methods.blend.dates import DateRegressions, by_date, by_pixel
+from hpfilter_train.methods.blend.panel import Panel
+from hpfilter_train.methods.blend.situations import Cells, Situations, Surroundings, as_knots
+from hpfilter_train.methods.blend.space import Image
+
+# The say that a cell filled from the clear pixels has in time, beside an observed one's.
+FILLED_WEIGHT = 0.3
+CYCLE_MEMORY = 4.0
+SPREADS = ("far", "near", "next")
+# The groups of a pixel's situations.
+BY_TIME, BY_NEIGHBOURS, BY_DATE, AT_AN_END = 0, 1, 2, 4
+
+
+@dataclass(frozen=True)
+class PixelMembers:
+    """They learn from a sample of the pixels, and then need only a block's own halo."""
+
+    regressions: DateRegressions | None
+    cycles: list[Cycle]
+    reach: int
+
+    @classmethod
+    def fit(cls, panel: Panel, reach: int) -> PixelMembers:
+        return cls(DateRegressions.fit(by_date(panel.values)), find_cycles(panel), reach)
+
+    def predict(self, panel: Panel) -> Iterator[Member]:
+        line = curves.linear(panel.values, panel.times)
+        yield "time/linear", line
+        if self.regressions is None:
+            yield from self._in_time(panel, panel.values, None)
+            return
+        learned, values = self.regressions.dates, by_date(panel.values)
+
+        def at_all_dates(cells: np.ndarray, otherwise: np.ndarray | float) -> np.ndarray:
+            whole = np.empty_like(values)
+            whole[:] = otherwise
+            whole[learned] = cells
+            return whole
+
+        by_factors, by_regression = self.regressions.predict(values)
+        spreads = self._spread(panel, values[learned] - by_regression)
+        best = by_regression + (spreads[1] if spreads else 0)
+        # A date with few clear pixels is first left out, so that its residuals are as large as its gaps' errors.
+        whole = np.ascontiguousarray(by_pixel(at_all_dates(completed(values[learned], best), np.nan)))
+        weights = np.where(panel.observed, 1, np.float32(FILLED_WEIGHT)).astype(np.float32)
+        in_time = dict(self._in_time(panel, whole, weights))
+        yield from in_time.items()
+
+        otherwise = by_date(in_time["time/light"])
+        yield "dates/factors", by_pixel(at_all_dates(by_factors, otherwise))
+        mean = at_all_dates(by_regression, otherwise)
+        yield "dates/regression", by_pixel(mean)
+        rest = np.setdiff1d(np.flatnonzero(panel.observed.any(axis=(0, 2))), learned)
+        rest_spreads = self._spread(panel, values[rest] - mean[rest]) if len(rest) else []
+        for index, spread in enumerate(spreads):
+            member = at_all_dates(by_regression + spread, otherwise)
+            if rest_spreads:
+                member[rest] += rest_spreads[index]
+            yield f"neighbours/{SPREADS[index]}", by_pixel(member)
+
+    def _spread(self, panel: Panel, residuals: np.ndarray) -> list[np.ndarray]:
+        return [] if panel.positions is None else list(Image(panel.positions, self.reach).spread(residuals))
+
+    def _in_time(self, panel: Panel, values: np.ndarray, weights: np.ndarray | None) -> Iterator[Member]:
+        times = panel.times
+        yield "time/straight", curves.linear(values, times)
+        yield "time/light", curves.robust(values, times, 0.7, weights=weights)
+        yield "time/stiff", curves.robust(values, times, 4.0, 10.0, weights=weights)
+        if not self.cycles:
+            return
+        if len(self.cycles) == 1 and self.cycles[0].is_seasonal:
+            cyclic = usual_season(values, panel, self.cycles[0], weights)
+        else:
+            cyclic = cyclic_mean(values, panel, self.cycles, CYCLE_MEMORY)
+        anomaly = values - cyclic
+        trust = curves.against_outliers(anomaly - curves.smooth(anomaly, times, 4.0, weights=weights))
+        trust = trust if weights is None else trust * weights
+        yield "cycles/near", cyclic + curves.smooth(anomaly, times, 1.0, weights=trust)
+        yield "cycles/usual", cyclic + curves.smooth(anomaly, times, 50.0, weights=trust)
+
+    def situations(self, panel: Panel, cells: Cells) -> Situations:
+        """On a partly clear date a cell's depth is its distance from the clear pixels; on any other, that in time."""
+        series, step, channel = cells
+        around = Surroundings.of(panel, cells)
+        group = np.where(around.is_at_an_end, AT_AN_END, BY_TIME)
+        depth = around.depth
+        learned = np.zeros(panel.values.shape[1], bool)
+        if self.regressions is not None:
+            learned[self.regressions.dates] = True
+        group[learned[step]] = BY_DATE
+        if panel.positions is not None and self.regressions is not None:
+            distance = Image(panel.positions, self.reach).distance_to_clear(by_date(panel.observed))[
+                step, channel, series
+            ]
+            by_space = learned[step] | (distance <= 2)
+            group[by_space] = np.where(learned[step], BY_DATE, BY_NEIGHBOURS)[by_space]
+            depth = np.where(by_space, distance / 2, depth)
+        return Situations(
+            channel, group, as_knots(depth), np.where(group % AT_AN_END == BY_TIME, around.length, 1), step
+        )

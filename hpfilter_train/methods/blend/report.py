@@ -1,0 +1,83 @@
+"""What the blend tells its user."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpfilter_train.data.series import Series, Step
+from hpfilter_train.errors import spelled
+from hpfilter_train.methods.blend.cycles import find_cycles
+from hpfilter_train.methods.blend.panel import Panel
+from hpfilter_train.methods.blend.trials import LINEAR, Trials
+from hpfilter_train.methods.blend.trust import Trust
+
+LEAST_SHARE_NAMED = 0.03
+MOST_CHANNELS_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Check:
+    """How the blend did on the hidden cells."""
+
+    used: dict[str, float]  # the share of each source
+    cells: int
+    error: float  # as a multiple of linear interpolation's; NaN if that is exact
+    longest_gap: float  # in steps
+    step: Step
+    channels: tuple[str, ...]
+
+    @classmethod
+    def of(cls, series: Series, panel: Panel, trials: Trials, trust: Trust, blended: np.ndarray) -> Check:
+        cycles = " and ".join(cycle.name for cycle in find_cycles(panel))
+        others = [
+            name
+            for name, present in (
+                ("channels", len(series.channels) > 1),
+                ("series", len(series) > 1 and panel.shares_times),
+                ("covariates", bool(series.covariate_names)),
+            )
+            if present
+        ]
+        own = "each series' past and future"
+        cyclic = f"its {cycles} cycle" if cycles else own
+        across = f"the other {' and '.join(others)}" if others else cyclic
+        sources = {"time": own, "cycles": cyclic, "others": across, "trees": across, "dates": across}
+        if panel.positions is not None:
+            sources |= dict.fromkeys(("dates", "neighbours"), "the clear pixels")
+        used: dict[str, float] = {}
+        for kind, share in trust.shares(trials.guesses).items():
+            used[sources[kind]] = used.get(sources[kind], 0) + share
+        linear_error = np.abs(trials.guesses.members[LINEAR] - trials.truth).mean()
+        error = np.abs(blended - trials.truth).mean() / linear_error if linear_error > 1e-6 else np.nan
+        longest = float(trials.guesses.situations.length.max())
+        return cls(used, len(blended), float(error), longest, series.step, series.channels)
+
+    def lines(self) -> list[str]:
+        ranked = sorted(self.used.items(), key=lambda item: -item[1])
+        sources = ", ".join(f"{source} ({share:.0%})" for source, share in ranked if share >= LEAST_SHARE_NAMED)
+        outcome = f"its error is {self.error:.2f} times that of linear interpolation"
+        if np.isnan(self.error):
+            outcome = "linear interpolation is exact"
+        return [
+            f"The fill blends {sources}.",
+            f"On {self.cells:,} observations hidden in gaps like the file's own, {outcome}.",
+        ]
+
+    def lines_on_noise(self, has_lasting_noise: np.ndarray) -> list[str]:
+        names = [name for name, lasting in zip(self.channels, has_lasting_noise, strict=False) if lasting]
+        if not names:
+            return []
+        more = " and others" if len(names) > MOST_CHANNELS_NAMED else ""
+        return [
+            f"The noise of {', '.join(names[:MOST_CHANNELS_NAMED])}{more} is correlated from step to step, and is "
+            f"smoothed as such. If those wiggles are signal, set the stiffness with {spelled('alpha')}."
+        ]
+
+    def warning_of_long_gaps(self) -> str:
+        longest = Step(round(self.longest_gap) * self.step.size, self.step.unit)
+        return (
+            f"Some gaps are far longer than the longest that could be checked, {longest}. Their fills and bands are "
+            f"untested; {spelled('max_gap')} leaves them empty."
+        )

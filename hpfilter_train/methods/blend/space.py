@@ -1,0 +1,81 @@
+"""Pixels as an image. Nothing here reaches further than `reach`, so a block with that halo gives the same result."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+# The widths in pixels of the kernels that spread a residual, from the widest; and how much a clear neighbourhood must
+# weigh in each before it counts half.
+WIDTHS, DOUBT = (8.0, 2.5, 0.9), (0.03, 0.05, 0.05)
+KERNEL_EXTENT = 3
+# A fill stays within what the pixels this close have ever shown.
+RANGE_RADIUS = 4
+
+
+@dataclass(frozen=True)
+class Image:
+    positions: np.ndarray  # [N, 2]
+    reach: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        height, width = self.positions.max(axis=0) + 1
+        return height, width
+
+    @property
+    def _index(self) -> np.ndarray | slice:
+        index = np.ravel_multi_index(tuple(self.positions.T), self.shape)
+        return slice(None) if np.array_equal(index, np.arange(np.prod(self.shape))) else index
+
+    def laid_out(self, cells: np.ndarray, empty: float) -> np.ndarray:
+        """From `[..., N]` to `[..., H, W]`."""
+        image = np.full((*cells.shape[:-1], np.prod(self.shape)), empty, cells.dtype)
+        image[..., self._index] = cells
+        return image.reshape(*cells.shape[:-1], *self.shape)
+
+    def gathered(self, image: np.ndarray) -> np.ndarray:
+        return image.reshape(*image.shape[:-2], -1)[..., self._index]
+
+    def spread(self, residuals: np.ndarray) -> Iterator[np.ndarray]:
+        """`residuals [..., N]` carried under the clouds, ever more locally. Far from clear pixels they fade to 0."""
+        image = self.laid_out(residuals, np.nan)
+        clear = (~np.isnan(image)).astype(np.float32)
+        known = np.nan_to_num(image, copy=False)
+        estimate = np.zeros_like(known)
+        for width, doubt in zip(WIDTHS, DOUBT, strict=True):
+            estimate = (self._blurred(known, width) + doubt * estimate) / (self._blurred(clear, width) + doubt)
+            yield self.gathered(estimate)
+
+    def _blurred(self, image: np.ndarray, width: float) -> np.ndarray:
+        radius = min(self.reach, round(KERNEL_EXTENT * width))
+        offsets = np.arange(-radius - 1, radius + 2)
+        kernel = np.exp(-0.5 * (offsets / width) ** 2)
+        # Down to 0 at its edge, so that no line shows where a clear pixel comes into reach.
+        kernel = (kernel - kernel[0])[1:-1]
+        for axis in (-2, -1):
+            image = ndimage.correlate1d(image, kernel / kernel.sum(), axis, mode="constant")
+        return image
+
+    def distance_to_clear(self, observed: np.ndarray) -> np.ndarray:
+        """For `observed [..., N]`: in pixels, and at most `reach + 1`."""
+        reached = self.laid_out(observed, False)
+        distance = np.zeros(reached.shape, np.uint8)
+        for radius in range(self.reach + 1):
+            distance += ~reached
+            # Growing by a cross and by a square in turn makes nearly a circle.
+            grown = reached.copy()
+            grown[..., 1:, :] |= reached[..., :-1, :]
+            grown[..., :-1, :] |= reached[..., 1:, :]
+            source = grown.copy() if radius % 2 else reached
+            grown[..., 1:] |= source[..., :-1]
+            grown[..., :-1] |= source[..., 1:]
+            reached = grown
+        return self.gathered(distance)
+
+    def highest_nearby(self, highest: np.ndarray) -> np.ndarray:
+        """For `highest [C, N]`, which is NaN in an empty pixel."""
+        size = 2 * min(self.reach, RANGE_RADIUS) + 1
+        image = self.laid_out(np.where(np.isnan(highest), -np.inf, highest), -np.inf)
+        return self.gathered(ndimage.maximum_filter(image, (1, size, size), mode="nearest"))

@@ -1,0 +1,98 @@
+"""The members' predictions for a set of cells, and for the cells that are hidden to test them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpfilter_train.data.series import Series
+from hpfilter_train.methods.blend import curves
+from hpfilter_train.methods.blend.families import Family
+from hpfilter_train.methods.blend.panel import Panel
+from hpfilter_train.methods.blend.situations import Cells, Situations
+from hpfilter_train.threads import side_by_side
+
+LINEAR = "time/linear"
+MOST_CELLS = 120_000
+# The roughness is a running mean over some 20 observations.
+ROUGHNESS_ALPHA = 100.0
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """An entry for each cell, in the panel's units."""
+
+    members: dict[str, np.ndarray]  # within the limits
+    situations: Situations
+    lowest: np.ndarray
+    highest: np.ndarray
+    roughness: np.ndarray | None  # of the observations nearby
+
+    @classmethod
+    def make(cls, family: Family, panel: Panel, cells: Cells, cores: int, with_roughness: bool) -> Guesses:
+        series, _, channel = cells
+        lowest, highest = (limit[series, 0, channel] for limit in family.limits(panel.values, panel.positions))
+        members = {}
+        for name, member in family.members(panel, cores):
+            # fmax turns the NaN of a member that failed into the limit, and its weight then goes to the others.
+            members[name] = np.fmin(np.fmax(member[cells], lowest), highest)
+        roughness = roughness_of(panel)[cells] if with_roughness else None
+        return cls(members, family.situations(panel, cells), lowest, highest, roughness)
+
+    def table(self, names: Sequence[str]) -> np.ndarray:
+        """`[cells, names]`. Linear interpolation stands in for a member that these data do not allow."""
+        return np.stack([self.members.get(name, self.members[LINEAR]) for name in names], axis=1)
+
+    def take(self, rows: np.ndarray) -> Guesses:
+        members = {name: member[rows] for name, member in self.members.items()}
+        roughness = None if self.roughness is None else self.roughness[rows]
+        return Guesses(members, self.situations.take(rows), self.lowest[rows], self.highest[rows], roughness)
+
+
+def roughness_of(panel: Panel) -> np.ndarray:
+    distance = np.abs(panel.values - curves.smooth(panel.values, panel.times, 1.0))
+    return curves.smooth(distance, panel.times, ROUGHNESS_ALPHA)
+
+
+@dataclass(frozen=True)
+class Trials:
+    guesses: Guesses
+    truth: np.ndarray
+
+    @classmethod
+    def run(cls, family: Family, series: Series, panel: Panel, cores: int) -> Trials | None:
+        """None if nothing can be hidden."""
+        planned = []
+        for part, hidden in family.trials(panel):
+            hidden[..., : part.channels] = series.jointly(hidden[..., : part.channels])
+            if hidden[..., : part.channels].any():
+                planned.append((part, hidden & part.observed))
+        if not planned:
+            return None
+
+        def run_one(plan: tuple[Panel, np.ndarray]) -> Trials:
+            part, hidden = plan
+            candidates = np.flatnonzero(hidden & (np.arange(hidden.shape[2]) < part.channels))
+            chosen = np.sort(np.random.default_rng(0).permutation(candidates)[: MOST_CELLS // len(planned)])
+            cells = np.unravel_index(chosen, hidden.shape)
+            visible = part.without(hidden)
+            own_cores = cores if len(planned) == 1 else 1
+            return cls(Guesses.make(family.fit(visible), visible, cells, own_cores, True), part.values[cells])
+
+        return cls._joined(list(side_by_side(run_one, planned, cores)))
+
+    @classmethod
+    def _joined(cls, rounds: list[Trials]) -> Trials:
+        guesses = [one.guesses for one in rounds]
+        names = list(dict.fromkeys(name for one in guesses for name in one.members))
+        table = np.concatenate([one.table(names) for one in guesses])
+        joined = Guesses(
+            dict(zip(names, table.T, strict=True)),
+            Situations.joined([one.situations for one in guesses]),
+            np.concatenate([one.lowest for one in guesses]),
+            np.concatenate([one.highest for one in guesses]),
+            np.concatenate([one.roughness for one in guesses if one.roughness is not None]),
+        )
+        return cls(joined, np.concatenate([one.truth for one in rounds]))
