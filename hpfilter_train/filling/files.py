@@ -44,7 +44,7 @@ def fill_file(
     if notes:
         say(describe_guesses(notes))
     if model is None:
-        say(f"Alpha counts time in steps of {source.timeline.step}, the median step.")
+        say(f"Time counts in steps of {source.timeline.step}, the median step.")
 
     job, sample = prepare_job(source, choose_method(options, model, source, device), options)
     for line in explain(job.method).lines:

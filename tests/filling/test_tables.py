@@ -191,7 +191,7 @@ def test_std_without_a_model_covers_the_truth_and_widens_in_a_gap(tmp_path):
     truth, gappy = station(3000, gaps=0), station(3000)
     gappy.loc[1000:1040, "temp"] = np.nan
     gappy.to_csv(tmp_path / "in.csv", index=False)
-    result = pd.read_csv(fill(tmp_path / "in.csv", "--std", "--plot", tmp_path / "plot.png"))
+    result = pd.read_csv(fill(tmp_path / "in.csv", "--order", 2, "--std", "--plot", tmp_path / "plot.png"))
     channels = ["temp", "rh", "sun"]
     covered = (result[channels] - truth[channels]).abs().to_numpy() <= 1.96 * result.filter(like="_std").to_numpy()
     assert 0.92 <= covered[gappy[channels].isna()].mean() <= 0.98
