@@ -9,7 +9,7 @@ import numpy as np
 
 from hpfilter_train.data.series import SECONDS, Step
 from hpfilter_train.errors import spelled
-from hpfilter_train.io.options import parse_duration
+from hpfilter_train.io.options import is_number, parse_duration
 
 # Stamps closer than their series' usual step divided by this are near repeats.
 NEAR = 100
@@ -46,6 +46,7 @@ class Timeline:
     step: Step
     offsets: np.ndarray | None = None  # [slots] timedelta64, how far local time is ahead of the clock
     zone: tzinfo | None = None  # of a typed column, which also knows the offsets between its stamps
+    elapsed: bool = False  # whether the plain numbers are durations in seconds
 
     @classmethod
     def build(
@@ -56,10 +57,15 @@ class Timeline:
         notes: list[str],
         offsets: np.ndarray | None = None,
         zone: tzinfo | None = None,
+        elapsed: bool = False,
     ) -> Timeline:
         """`series` numbers each row's series from 0. With `offsets` to local time, the `stamps` are in UTC."""
         order = np.lexsort((stamps, series))
-        opens_slot = _opens_slot(stamps[order], series[order], merge_within)
+        near = None
+        if merge_within is not None:
+            step = _parse_length(merge_within, spelled("merge_within"), stamps.dtype.kind == "M", elapsed, zero=True)
+            near = length_of(step)
+        opens_slot = _opens_slot(stamps[order], series[order], near)
         if repeats := int((~opens_slot).sum()):
             notes.append(f"{repeats} repeated or nearly repeated time stamps are combined for the fit")
         slot = np.empty(len(order), np.intp)
@@ -70,7 +76,11 @@ class Timeline:
         same_series = np.diff(series[first_row]) == 0
         starts = np.r_[0, np.flatnonzero(~same_series) + 1, len(first_row)]
         times, step = _counted_in_steps(clock, offsets, same_series)
-        return cls(slot, first_row, starts, clock, times, step, offsets, zone)
+        return cls(slot, first_row, starts, clock, times, step, offsets, zone, elapsed)
+
+    def parse_length(self, value: object, flag: str) -> Step:
+        """An option such as `5D` in this clock's terms. `flag` is that option, spelled."""
+        return _parse_length(value, flag, self.clock.dtype.kind == "M", self.elapsed)
 
     def first_and_last(self) -> tuple[np.ndarray, np.ndarray]:
         """Each series' first and last time, on the clock."""
@@ -90,7 +100,13 @@ class Timeline:
         return sums / np.where(counts > 0, counts, np.nan)
 
 
-def _opens_slot(stamps: np.ndarray, series: np.ndarray, merge_within: object) -> np.ndarray:
+def _parse_length(value: object, flag: str, dated: bool, elapsed: bool, zero: bool = False) -> Step:
+    if elapsed and not is_number(str(value)):
+        return Step(length_of(parse_duration(value, flag, dated=True, zero=zero)), "units")
+    return parse_duration(value, flag, dated, zero=zero)
+
+
+def _opens_slot(stamps: np.ndarray, series: np.ndarray, merge_within: float | None) -> np.ndarray:
     """For rows sorted by series and time: whether each is more than a repeat of the one before."""
     times = as_numbers(stamps, stamps.min())
     gaps = np.diff(times)
@@ -99,8 +115,7 @@ def _opens_slot(stamps: np.ndarray, series: np.ndarray, merge_within: object) ->
         is_step = same_series & (gaps > 0)
         near = _usual_steps(gaps[is_step], series[1:][is_step], int(series[-1]) + 1)[series] / NEAR
     else:
-        step = parse_duration(merge_within, spelled("merge_within"), stamps.dtype.kind == "M", zero=True)
-        near = np.full(len(times), length_of(step))
+        near = np.full(len(times), merge_within)
     opens = np.r_[True, ~same_series | (gaps > near[1:])]
     if not opens.all():
         # A long dense stretch must not chain into one slot.

@@ -124,7 +124,7 @@ def test_these_dates_are_equal_steps(tmp_path, cells, step):
         ("k,a\n1,1\n2,2\n3,3\n", "--time NAME", {"time": "K"}),
         ("t;a\n1;1.234\n2;2.345\n3;3.456\n", "--decimal", {"decimal": "point"}),
         ('t,a\n1,"1,234"\n2,\n3,999\n', "--decimal", {"decimal": "point"}),
-        ("t,kind,a\n1,x,1\n1,y,2\n2,x,3\n2,y,4\n3,x,5\n3,y,6\n", "--id kind", {"id": "kind"}),
+        ("t,depth,a\n1,5,1\n1,10,2\n2,5,3\n2,10,4\n3,5,5\n3,10,6\n", "--id depth", {"id": "depth"}),
         ("start,end,a\n" + "".join(f"2024-01-0{d},2024-02-0{d},1\n" for d in (1, 2, 3)), "start, end", {"time": "end"}),
     ],
 )

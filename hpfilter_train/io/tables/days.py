@@ -33,7 +33,10 @@ def _month(word: str) -> int:
 def _year(digits: str) -> int:
     if len(digits) not in (2, 4):
         raise ValueError(digits)
-    return int(digits) + (0 if len(digits) == 4 else 1900 if int(digits) >= PIVOT else 2000)
+    year = int(digits)
+    if len(digits) == 4:
+        return year
+    return year + (1900 if year >= PIVOT else 2000)
 
 
 def open_order(text: str) -> re.Match[str] | None:
@@ -42,7 +45,11 @@ def open_order(text: str) -> re.Match[str] | None:
 
 
 def parse_day(text: str, order: str) -> date | None:
-    """`order` is dmy, mdy or ymd, for dates that leave it open. A month, quarter or week gives its first day."""
+    """`order` is dmy, mdy or ymd, for dates that leave it open. A month, quarter or week gives its first day.
+
+    >>> print(parse_day("3rd March 2024", "dmy"), parse_day("2024-Q2", "dmy"), parse_day("01/02/24", "mdy"))
+    2024-03-03 2024-04-01 2024-01-02
+    """
     try:
         if match := open_order(text):
             parts = dict(zip(order, match.group(1, 3, 4), strict=True))
@@ -55,15 +62,15 @@ def parse_day(text: str, order: str) -> date | None:
         return None
 
 
+def _symbol(token: str) -> str:
+    """Y for four digits, C for eight, J for three and n for fewer; q, m, s or w as they are; M for any other word."""
+    if not token.isdigit():
+        return token if token in ("q", "m", "w", "s") else "M"
+    return {1: "n", 2: "n", 3: "J", 4: "Y", 8: "C"}.get(len(token), "?")
+
+
 def _from_tokens(tokens: Sequence[str]) -> date | None:
-    shape = "".join(
-        {4: "Y", 8: "C", 3: "J"}.get(len(token), "n" if len(token) < 3 else "?")
-        if token.isdigit()
-        else token
-        if token in ("q", "m", "w")
-        else "M"
-        for token in tokens
-    )
+    shape = "".join(map(_symbol, tokens))
     match shape, *tokens:
         case "Ynn", year, month, day:
             return date(int(year), int(month), int(day))
@@ -75,6 +82,8 @@ def _from_tokens(tokens: Sequence[str]) -> date | None:
             return date(_year(year), _month(month), 1)
         case ("Yn", year, month) | ("nY", month, year) | ("Ymn", year, _, month):
             return date(int(year), int(month), 1)
+        case "Ysn", year, _, half if half in ("1", "2"):
+            return date(int(year), 6 * int(half) - 5, 1)
         case ("Yqn", year, _, quarter) | ("qnY", _, quarter, year) | ("nqY", quarter, _, year):
             return date(int(year), 3 * int(quarter) - 2, 1)
         case "Ywn" | "Ywnn", year, _, week, *weekday:

@@ -1,5 +1,6 @@
 """Several files as one table."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,22 +8,30 @@ import pandas as pd
 
 from hpfilter_train.errors import InputError
 from hpfilter_train.io.options import folded, shorten
-from hpfilter_train.io.tables.sheet import Sheet
+from hpfilter_train.io.tables.sheet import Archive, Sheet
 
 
 def joined(sheets: list[Sheet], paths: list[Path]) -> Sheet:
-    names = {folded(name): name for name in sheets[0].frame.columns}
+    """The rows of all, under the first one's column names and with its metadata."""
+    first = sheets[0]
+    names = {folded(name): name for name in first.frame.columns}
+    frames = []
     for sheet, path in zip(sheets, paths, strict=True):
-        if sheet.rejected is not None:
+        if isinstance(sheet.origin, Archive):
             raise InputError(f"{path} numbers its own series, so it cannot be joined with others. Give one file.")
         if different := names.keys() ^ set(map(folded, sheet.frame.columns)):
             raise InputError(
                 f"{path} and {paths[0]} differ in the columns {shorten(sorted(different))}. Fill them apart."
             )
-    frames = [sheet.frame.rename(columns=lambda name: names[folded(name)]) for sheet in sheets]
+        # MM and mm are two columns, so a name that the first file has stays as it is.
+        respelled = {name: names[folded(name)] for name in sheet.frame.columns if name not in first.frame.columns}
+        frames.append(sheet.frame.rename(columns=respelled))
     labels = [path.name for path in paths]
     if len(set(labels)) < len(paths):
         labels = list(map(str, paths))
-    files = np.repeat(np.array(labels, object), [len(frame) for frame in frames])
-    rows = np.concatenate([sheet.rows for sheet in sheets])
-    return Sheet(pd.concat(frames, ignore_index=True), rows, files, sheets[0].delimiter)
+    return replace(
+        first,
+        frame=pd.concat(frames, ignore_index=True),
+        rows=np.concatenate([sheet.rows for sheet in sheets]),
+        files=np.repeat(np.array(labels, object), [len(frame) for frame in frames]),
+    )

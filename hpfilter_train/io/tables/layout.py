@@ -1,9 +1,10 @@
 """Finds a table's header and data among the titles, unit rows and notes of a text file or worksheet."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -11,89 +12,215 @@ import pyarrow.compute as pc
 
 from hpfilter_train.errors import InputError
 from hpfilter_train.io.options import folded
-from hpfilter_train.io.tables.dates import looks_like_date
+from hpfilter_train.io.tables.dates import date_inside, looks_like_date
 from hpfilter_train.io.tables.names import time_rank
 from hpfilter_train.io.tables.numbers import MISSING_WORDS
-from hpfilter_train.io.tables.sheet import require_rows, stripped
+from hpfilter_train.io.tables.sheet import BLANKS, as_mask, require_rows, stripped
+from hpfilter_train.io.tables.wide import FEWEST_PERIODS, period_of
 
 HEAD_ROWS = 300
+MOST_FOOTNOTES = 20
+# A table that is mostly padding, because of a stray cell far to its right, may have this many cells.
+MOST_PADDED_CELLS = 5_000_000
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d\s.,'’:]*([eE][-+]?\d+)?")
+_PLAIN_NUMBER = re.compile(r"-?\d*\.?\d+")
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    row: int  # its index among the first rows
+    first_data: int  # likewise
+    is_wide: bool  # whether most names are dates or years
+
+
+@dataclass(frozen=True)
+class _Row:
+    index: int
+    cells: dict[int, str]  # those that are not empty, by their column
+    values: set[int]  # the columns with a number or a date
 
 
 def _is_value(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell)) or looks_like_date(cell)
+    return _NUMBER.fullmatch(cell) is not None or _is_dated(cell)
 
 
-def find_header(head: Sequence[Sequence[str]], source: Any, notes: list[str]) -> tuple[list[str], int]:
-    """The column names, and the index of the first row of data, from a file's first rows."""
-    rows = {index: [cell.strip() for cell in row] for index, row in enumerate(head) if any(map(str.strip, row))}
-    values = {index: {at for at, cell in enumerate(row) if _is_value(cell)} for index, row in rows.items()}
-    body = [index for index in rows if values[index]]
-    if not body:
+@lru_cache(maxsize=4096)
+def _is_dated(cell: str) -> bool:
+    if _PLAIN_NUMBER.fullmatch(cell):
+        return False
+    return looks_like_date(cell) or (" " not in cell and date_inside(cell) is not None)
+
+
+def _shape(cell: str) -> str:
+    """What `S2A_0105` and `S2A_0110` have in common."""
+    return re.sub(r"\d+", "0", cell)
+
+
+def find_header(head: Sequence[Sequence[str]], numbers: Sequence[int], source: object, notes: list[str]) -> Header:
+    """From a file's first rows, and their `numbers` in it.
+
+    >>> head = [["Report"], ["date", "level"], ["", "m"], ["2024-01-01", "1.5"]]
+    >>> find_header(head, [1, 2, 3, 4], "a file", [])
+    Header(names=['date', 'level'], row=1, first_data=3, is_wide=False)
+    """
+    rows = []
+    for index, texts in enumerate(head):
+        if cells := {column: cell for column, text in enumerate(texts) if (cell := text.strip(BLANKS))}:
+            rows.append(_Row(index, cells, {column for column, cell in cells.items() if _is_value(cell)}))
+    if not any(row.values for row in rows):
         raise InputError(f"{source} has no rows with dates or numbers. Give a table with a header, times and values.")
-    body = body[len(body) // 2 :]
-    width = max(max(at for at, cell in enumerate(rows[index]) if cell) + 1 for index in body)
-    # The column that says best whether a row is data: the dates, or else the fullest numbers.
-    counts = Counter(at for index in body for at in values[index] for _ in range(1 + looks_like_date(rows[index][at])))
-    anchor = max(sorted(counts), key=counts.__getitem__)
-
-    def score(index: int) -> float:
-        row = rows[index]
-        names = {cell for at, cell in enumerate(row[:width]) if cell and at not in values[index]}
-        timely = len(row) > max(anchor, 1) and any(row[1:]) and time_rank(row[anchor]) > 0
-        return len(names) - 0.5 * sum(map(bool, row[width:])) + width * timely - 0.5 * row[0].startswith("#")
-
-    data = [index for index in rows if anchor in values[index]]
-    # Below a run of data, a row of words is a fault or a footer, never the header.
-    run = next((a for a, b, c in zip(data, data[1:], data[2:], strict=False) if c - a == 2), data[-1])
-    candidates = [index for index in rows if index < run and anchor not in values[index]]
-    if not candidates:
-        raise InputError(f"{source} has no header: its first row already holds data. Add a row of column names.")
-    header = max(candidates, key=score)
-
-    def is_units(index: int) -> bool:
-        return anchor not in values[index] and 2 * len(values[index]) < max(2, sum(map(bool, rows[index])))
-
-    start = next((index for index in rows if index > header and not is_units(index)), len(head))
-    titles, units = sum(index < header for index in rows), sum(header < index < start for index in rows)
+    header = _wide_header(rows)
+    is_wide = header is not None
+    if header is None:
+        body = _Body(rows)
+        header = body.header(source)
+        data = (row for row in rows if row.index > header.index and not body.is_units(row))
+    else:
+        data = (row for row in rows if row.index > header.index)
+    first_data = next((row.index for row in data), len(head))
+    titles = sum(row.index < header.index for row in rows)
+    units = sum(header.index < row.index < first_data for row in rows)
     if titles or units:
-        notes.append(f"the header is row {header + 1}, and {titles} title and {units} unit rows are left out")
-    return [cell.strip("\ufeff \t\xa0") for cell in head[header]], start
+        notes.append(
+            f"the header is row {numbers[header.index]}, and {titles} title and {units} unit rows are left out"
+        )
+    return Header([cell.strip(BLANKS) for cell in head[header.index]], header.index, first_data, is_wide)
+
+
+def _wide_header(rows: list[_Row]) -> _Row | None:
+    """The first of the fullest rows, if it holds distinct dates or years and otherwise only words."""
+    # A title may be as long as the header only by a cell or so, and the first cell of a header may be empty.
+    fullest = max(len(row.cells) for row in rows)
+    row = next(row for row in rows if len(row.cells) >= fullest - 1)
+    periods = [column for column, cell in row.cells.items() if period_of(cell) is not None]
+    distinct = {row.cells[column] for column in periods}
+    if len(distinct) < max(FEWEST_PERIODS, len(periods)) or not row.values <= set(periods):
+        return None
+    return row if min(periods) > 0 else None
+
+
+class _Body:
+    """What the data look like, judged by the later half of the rows that have values."""
+
+    def __init__(self, rows: list[_Row]) -> None:
+        self._rows = rows
+        with_values = [row for row in rows if row.values]
+        later = with_values[len(with_values) // 2 :]
+        self._width = max(max(row.cells) for row in later) + 1
+        weights: Counter[int] = Counter()
+        for row in later:
+            weights.update({column: 2 if _is_dated(row.cells[column]) else 1 for column in row.values})
+        self._value_columns = set(weights)
+        # The column that says best whether a row is data: the dates, or else the fullest numbers.
+        self._anchor = max(sorted(weights), key=weights.__getitem__)
+        self._label_shapes: dict[int, set[str]] = defaultdict(set)
+        for row in with_values:
+            if self._anchor in row.values:
+                for column, cell in row.cells.items():
+                    if _is_dated(cell) or (column not in row.values and folded(cell) not in MISSING_WORDS):
+                        self._label_shapes[column].add(_shape(cell))
+
+    def header(self, source: object) -> _Row:
+        data = [row.index for row in self._rows if self._anchor in row.values]
+        # Below three rows of data, a row of words is a fault or a footer, never the header.
+        runs = (first for first, third in zip(data, data[2:], strict=False) if third - first == 2)
+        run = next(runs, data[-1])
+        candidates = [row for row in self._rows if row.index < run and self._anchor not in row.values]
+        if not candidates:
+            raise InputError(f"{source} has no header: its first row already holds data. Add a row of column names.")
+        return max(candidates, key=self._header_score)
+
+    def _header_score(self, row: _Row) -> tuple[bool, float, int]:
+        """A header calls the anchor a time, names the columns that hold data, and as a rule names no others."""
+        names = {cell for column, cell in row.cells.items() if column < self._width and column not in row.values}
+        names_time = len(row.cells) > 1 and time_rank(row.cells.get(self._anchor, "")) > 0
+        score = float(len(names))
+        if max(row.cells) >= self._width:
+            score -= 0.5
+        if row.cells.get(0, "").startswith("#"):
+            score -= 0.5
+        return names_time, score, -len(row.values)
+
+    def is_units(self, row: _Row) -> bool:
+        """Whether a row below the header has words over the values, and nothing that the data have."""
+        if self._anchor in row.values or 2 * len(row.values) >= max(2, len(row.cells)):
+            return False
+        if any(_shape(cell) in self._label_shapes[column] for column, cell in row.cells.items()):
+            return False
+        return bool((row.cells.keys() - row.values) & self._value_columns) or self._is_remark(row)
+
+    @staticmethod
+    def _is_remark(row: _Row) -> bool:
+        return row.cells.keys() == {0} and not row.values
+
+
+def require_compact(rows: int, columns: int, cells: int, source: object) -> None:
+    """Refuse a table whose `cells` would be lost in the padding of its rows and columns."""
+    if rows * columns > max(MOST_PADDED_CELLS, 50 * cells):
+        raise InputError(
+            f"{source} has only {cells:,} cells in {rows:,} rows and {columns:,} columns. Delete the stray cells to "
+            "the right of the table."
+        )
 
 
 def tidy(
-    names: list[str], columns: list[pd.Series], first_row: int, source: Any, notes: list[str]
+    header: Header, columns: Mapping[int, pd.Series], rows: np.ndarray, source: object, notes: list[str]
 ) -> tuple[pd.DataFrame, np.ndarray]:
-    """The frame without empty rows, nameless empty columns, repeated headers and footnotes; and its row numbers."""
-    names = names + [""] * (len(columns) - len(names))
-    cells = [stripped(column) for column in columns]
-    used = [pc.not_equal(one, "").to_numpy(zero_copy_only=False) for one in cells]
-    kept = [at for at in range(len(columns)) if names[at] or used[at].any()]
-    if not kept or not len(columns[0]):
+    """The frame without empty rows, nameless empty columns, repeated headers and footnotes; and its row numbers.
+
+    `columns` are by their position, and include each that the header names. `rows` are the numbers of their cells.
+    """
+    if not len(rows):
         require_rows(pd.DataFrame(), source)
-    for at in kept:
+    named = {position: name for position, name in enumerate(header.names) if name}
+    last_named = max(named, default=-1)
+    kept: dict[str, pd.Series] = {}
+    filled = np.zeros(len(rows), int)
+    repeats_header = np.ones(len(rows), bool)
+    for position, column in sorted(columns.items()):
+        cells = stripped(column)
+        used = as_mask(pc.not_equal(cells, ""))
+        if position not in named and not used.any():
+            continue
         # Values right of the header are, as a rule, a row that an unquoted separator has shifted.
-        if not any(names[at:]) and not used[at].all():
-            index = int(used[at].argmax())
+        if position > last_named and not used.all():
+            index = int(used.argmax())
             raise InputError(
-                f"Row {first_row + index} of {source} has {cells[at][index].as_py()!r} in column {at + 1}, which has "
-                "no name. Put quotes around cells that hold the separator, or name the column."
+                f"Row {rows[index]} of {source} has {cells[index].as_py()!r} in column {position + 1}, which has no "
+                "name. Put quotes around cells that hold the separator, or name the column."
             )
-    labels = [names[at] or ("" if at == 0 else f"Unnamed: {at}") for at in kept]
-    if repeated := [name for name, count in Counter(labels).items() if count > 1]:
-        raise InputError(f"{source} has more than one column named {repeated[0]!r}. Give each column its own name.")
-    filled = np.sum(used, 0)
-    headers = np.all([pc.equal(cells[at], names[at]).to_numpy(zero_copy_only=False) for at in kept], 0)
-    keep = (filled > 0) & ~headers
-    if headers.any():
-        notes.append(f"{headers.sum()} repeats of the header are left out")
-    for index in np.flatnonzero(keep)[:-20:-1]:
-        text = cells[0][index].as_py()
-        if filled[index] > 1 or len(kept) < 2 or folded(text) in MISSING_WORDS or _is_value(text):
-            break
-        keep[index] = False
-        notes.append(f"row {first_row + index} ({text[:30]!r}) is a footnote and left out")
-    frame = pd.DataFrame({label: columns[at] for label, at in zip(labels, kept, strict=True)})
-    frame = frame if keep.all() else frame[keep].reset_index(drop=True)
+        name = named.get(position, f"Unnamed: {position}" if position else "")
+        if name in kept:
+            raise InputError(f"{source} has more than one column named {name!r}. Give each column its own name.")
+        kept[name] = column
+        filled += used
+        repeats_header &= as_mask(pc.equal(cells, named.get(position, "")))
+    frame = pd.DataFrame(kept)
     require_rows(frame, source)
-    return frame, first_row + np.flatnonzero(keep)
+    keep = (filled > 0) & ~repeats_header
+    if repeats_header.any():
+        notes.append(f"{repeats_header.sum()} repeats of the header are left out")
+    # In a wide table, a row with only its label is a series without observations.
+    if len(kept) > 1 and not header.is_wide:
+        for index, text in _footnotes(frame.iloc[:, 0], np.flatnonzero(keep), filled):
+            keep[index] = False
+            notes.append(f"row {rows[index]} ({text[:30]!r}) is a footnote and left out")
+    if not keep.all():
+        frame = frame[keep].reset_index(drop=True)
+    require_rows(frame, source)
+    return frame, rows[keep]
+
+
+def _footnotes(first_column: pd.Series, rows: np.ndarray, filled: np.ndarray) -> list[tuple[int, str]]:
+    """The last `rows`, while they have only a first cell, and one unlike those of the data."""
+    rows = rows[-HEAD_ROWS:]
+    texts = dict(zip(rows.tolist(), stripped(first_column.iloc[rows]).to_pylist(), strict=True))
+    shapes = {_shape(text) for index, text in texts.items() if filled[index] > 1}
+    found = []
+    for index in reversed(rows[-MOST_FOOTNOTES:].tolist()):
+        text = texts[index]
+        if filled[index] > 1 or folded(text) in MISSING_WORDS or _is_value(text) or _shape(text) in shapes:
+            break
+        found.append((index, text))
+    return found

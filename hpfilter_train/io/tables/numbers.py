@@ -1,48 +1,44 @@
 """Numbers written as text, with either decimal mark and any thousands separator."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from functools import cached_property
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hpfilter_train.errors import InputError
-from hpfilter_train.io.options import DECIMAL_MARKS, ReadOptions, is_number, per_channel
-from hpfilter_train.io.tables.sheet import Sheet, is_text, matches, stripped
+from hpfilter_train.errors import InputError, spelled
+from hpfilter_train.io.options import DECIMAL_MARKS, ReadOptions, is_number, match_names, per_channel
+from hpfilter_train.io.quality import also_missing
+from hpfilter_train.io.tables.sheet import Sheet, as_mask, is_text, matches, stripped
 
 MISSING_WORDS = (
-    "",
-    "na",
-    "nan",
-    "-nan",
-    "n/a",
-    "#n/a",
-    "#na",
-    "n.a.",
-    "<na>",
-    "null",
-    "none",
-    ".",
-    "..",
-    "-",
-    "--",
-    "–",
-    "—",
+    *("", "na", "nan", "-nan", "n/a", "#n/a", "#na", "n.a.", "<na>", "null", "none"),
+    *(".", "..", "...", ":", "-", "--", "–", "—"),
 )
 _SPACES = " '’\xa0\u202f\u2009"
+# Accounts write a negative number in brackets, or with the minus behind it.
+_ACCOUNTING = r"^(?:\((\d[^()]*)\)|(\d[^-]*)-)$"
+# 1.234 may be a fraction or a thousand.
+_AMBIGUOUS = r"^[+\-−]?[1-9]\d{0,2}[.,]\d{3}$"
+# Digits that are no quantity: 007, or more than a float is sure to hold.
+_LABEL = r"^(0\d+|\d{16,})$"
+LEAST_LABEL = 1e15
 
 
 def _pattern(mark: str, group: str) -> str:
-    # The second form of grouping is the Indian one.
-    grouped = rf"[1-9]\d{{0,2}}([{group}{_SPACES}]\d{{3}})+|[1-9]\d?([{group}]\d\d)+[{group}]\d{{3}}"
-    return rf"^[+\-−]?(((\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
+    grouped = rf"[1-9]\d{{0,2}}([{group}{_SPACES}]\d{{3}})+"
+    indian = rf"[1-9]\d?([{group}]\d\d)+[{group}]\d{{3}}"
+    digits = rf"(\d+|{grouped}|{indian})([{mark}]\d*)?|[{mark}]\d+"
+    return rf"^[+\-−]?(({digits})([eE][+-]?\d+)?|(?i:inf|infinity))$"
 
 
-_STYLES = {"point": _pattern(".", ","), "comma": _pattern(",", ".")}
+_WITH_POINT, _WITH_COMMA = _pattern(".", ","), _pattern(",", ".")
 
 
 @dataclass(frozen=True)
@@ -50,120 +46,188 @@ class Numbers:
     values: np.ndarray  # NaN in gaps and strays
     strays: np.ndarray  # cells that are neither a number nor a gap
     text: pa.Array | None = None  # the cells with decimal points, if the file has them otherwise
-    labels: bool = False  # digits that are no quantity, such as 007
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """What a column's distinct cells look like."""
+
+    is_numeric: bool  # most cells that hold something hold a number
+    mark: str | None = None  # the decimal mark, if some cells can be read with only one
+    ambiguous: str | None = None  # a cell that the two marks read differently
+    has_labels: bool = False
 
 
 class NumberReader:
-    """Reads a sheet's columns, and settles the decimal mark from all of them."""
+    """Reads a sheet's columns. One that does not show its decimal mark has that of the other columns.
+
+    >>> sheet = Sheet(pd.DataFrame({"a": ["1.500", "NA"], "b": ["0,5", "2"]}), np.arange(2))
+    >>> NumberReader(sheet, ReadOptions(), [])["a"].values.tolist()
+    [1500.0, nan]
+    """
 
     def __init__(self, sheet: Sheet, options: ReadOptions, notes: list[str]) -> None:
-        self.sheet, self.notes = sheet, notes
-        self.style = DECIMAL_MARKS.get(options.decimal or "")
-        self.gaps = pa.array(
-            [*MISSING_WORDS, *(word.lower() for _, word in per_channel(options.missing) if not is_number(word))]
-        )
-        self._read: dict[Any, Numbers] = {}
+        self._sheet = sheet
+        self._options = options
+        self._notes = notes
+        self._surveys: dict[Hashable, _Survey] = {}
+        self._numbers: dict[Hashable, Numbers] = {}
+        names = list(sheet.frame.columns)
+        self._gap_words: dict[Hashable, list[str]] = {name: list(MISSING_WORDS) for name in names}
+        for wanted, word in per_channel(options.missing):
+            if not is_number(word):
+                for name in names if wanted is None else match_names([wanted], names, spelled("missing")):
+                    self._gap_words[name].append(word.lower())
 
-    def is_numeric(self, name: Any) -> bool:
+    def is_numeric(self, name: Hashable) -> bool:
         """Whether most of the column's cells that hold something hold a number."""
-        column = self.sheet.frame[name]
-        if not _is_written(column):
-            return column.dtype.kind in "iuf" or (column.dtype.kind == "O" and bool(column.notna().any()))
-        cells = self._cells(name).drop_null()
-        cells = _with_signs(cells.take(np.arange(0, len(cells), max(1, len(cells) // 2000))))
-        return len(cells) > 0 and (matches(cells, _STYLES["point"]) | matches(cells, _STYLES["comma"])).mean() >= 0.5
+        return self._survey(name).is_numeric
 
-    def __getitem__(self, name: Any) -> Numbers:
-        if name not in self._read:
-            self._read[name] = self._parse(name)
-        return self._read[name]
+    def is_quantity(self, name: Hashable) -> bool:
+        """Whether the column holds numbers, and neither labels such as 007 nor lists such as 3,5 beside 0.5."""
+        survey = self._survey(name)
+        is_list = survey.mark == "comma" and self._sheet.delimiter == "," and self._file_mark == "point"
+        return survey.is_numeric and not survey.has_labels and not is_list
 
-    def strict(self, name: Any, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def shown_mark(self, names: Iterable[Hashable]) -> str | None:
+        """The decimal mark that is given, or else the one that most of these columns show."""
+        if self._options.decimal is not None:
+            return DECIMAL_MARKS[self._options.decimal]
+        votes = Counter(self._survey(name).mark for name in names if self.is_numeric(name))
+        if not votes["point"] and not votes["comma"]:
+            return None
+        return "point" if votes["point"] >= votes["comma"] else "comma"
+
+    def __getitem__(self, name: Hashable) -> Numbers:
+        if name not in self._numbers:
+            self._numbers[name] = self.parse(name, self._sheet.frame[name])
+        return self._numbers[name]
+
+    def strict(self, name: Hashable) -> np.ndarray:
+        """The column's values, if every cell is a number or a gap."""
         numbers = self[name]
-        if len(strays := np.arange(len(numbers.strays))[rows][numbers.strays[rows]]):
-            word = str(self.sheet.frame[name].iloc[strays[0]]).strip()
-            more = f" (and {len(strays) - 1} more like it)" if len(strays) > 1 else ""
-            raise InputError(
-                f"Column {name!r} holds {word!r} {self.sheet.place(strays[0])}{more}, which is not a number. Correct "
-                f"it, treat it as a gap with --missing={word!r}, or leave the column out with --channels NAMES."
-            )
-        return numbers.values[rows]
+        strays = np.flatnonzero(numbers.strays)
+        if not len(strays):
+            return numbers.values
+        word = str(self._sheet.frame[name].iloc[strays[0]]).strip()
+        more = f" (and {len(strays) - 1} more like it)" if len(strays) > 1 else ""
+        raise InputError(
+            f"Column {name!r} holds {word!r} {self._sheet.place(strays[0])}{more}, which is not a number. Correct it, "
+            f"treat it as a gap with {also_missing(self._options, word)}, or leave the column out with "
+            f"{spelled('channels', 'NAMES')}."
+        )
 
-    def _cells(self, name: Any) -> pa.Array:
-        cells = stripped(self.sheet.frame[name])
-        return pc.if_else(pc.is_in(pc.ascii_lower(cells), self.gaps), None, cells)
-
-    def _parse(self, name: Any) -> Numbers:
-        column = self.sheet.frame[name]
-        if not _is_written(column):
-            if column.dtype.kind in "Mm":
-                return Numbers(np.full(len(column), np.nan), column.notna().to_numpy())
+    def parse(self, name: Hashable, column: pd.Series) -> Numbers:
+        """`column`, read as the sheet's column of that name is. It may have further rows."""
+        if column.dtype.kind in "Mm":
+            return Numbers(np.full(len(column), np.nan), column.notna().to_numpy())
+        if not is_text(column):
             dtype = np.float32 if column.dtype.kind == "f" and column.dtype.itemsize <= 4 else np.float64
             return Numbers(column.to_numpy(dtype, na_value=np.nan), np.zeros(len(column), bool))
-        cells = self._cells(name)
-        labels = bool(pc.any(pc.match_substring_regex(cells, r"^(0\d+|\d{17,})$")).as_py())
-        if self.style != "comma" and (self.style or self.sheet.delimiter != ";"):
+        typed = _typed_numbers(column)
+        if not typed.any():
+            return self._parse_text(name, column)
+        # A worksheet's column may mix numbers, which have no decimal mark, with text.
+        written = self._parse_text(name, column.astype(object).mask(typed, None))
+        values = written.values.copy()
+        values[typed] = column[typed].to_numpy(np.float64, na_value=np.nan)
+        text = None if written.text is None else pc.if_else(typed, stripped(column), written.text)
+        return Numbers(values, written.strays, text)
+
+    def _parse_text(self, name: Hashable, column: pd.Series) -> Numbers:
+        cells = self._without_gaps(name, column)
+        mark = self._mark_of(name)
+        if mark == "point":
             try:
-                values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-                if self.style or not self._file_uses_commas(name, cells):
-                    return Numbers(values, np.zeros(len(column), bool), None, labels)
+                return Numbers(_as_floats(cells), np.zeros(len(column), bool))
             except pa.ArrowInvalid:
                 pass
-        if not (signed := _with_signs(cells)).equals(cells):
-            self.notes.append("(5) and 5- are negative")
-        cells = signed
-        style = self.style or self._style_of(name, cells.fill_null(""))
-        valid = matches(cells.fill_null(""), _STYLES[style])
-        plain = pc.replace_substring_regex(cells, f"[{',' if style == 'point' else '.'}{_SPACES}]", "")
-        plain = pc.replace_substring(pc.replace_substring(plain, ",", "."), "−", "-")
-        values = pc.if_else(valid, plain, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
-        strays = ~valid & cells.is_valid().to_numpy(zero_copy_only=False)
-        return Numbers(values, strays, pc.if_else(valid, plain, stripped(column)), labels)
+        signed = _with_signs(cells)
+        if not signed.equals(cells):
+            self._notes.append("(5) and 5- are negative")
+        valid = matches(signed, _WITH_POINT if mark == "point" else _WITH_COMMA)
+        ungrouped = pc.replace_substring_regex(signed, f"[{',' if mark == 'point' else '.'}{_SPACES}]", "")
+        plain = pc.replace_substring(pc.replace_substring(ungrouped, ",", "."), "−", "-")
+        strays = ~valid & as_mask(cells.is_valid())
+        return Numbers(_as_floats(pc.if_else(valid, plain, None)), strays, pc.if_else(valid, plain, stripped(column)))
 
-    def _file_uses_commas(self, name: Any, cells: pa.Array) -> bool:
-        """Whether 1.234 may be a thousand, because the other columns have decimal commas."""
-        head = cells.drop_null()[:2000]
-        unsure = len(head) and matches(head, _STYLES["comma"]).all() and matches(head, r"\.").any()
-        return bool(unsure) and self._evidence(self._others(name)) == {"comma"}
+    def _without_gaps(self, name: Hashable, column: pd.Series) -> pa.Array:
+        cells = stripped(column)
+        return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(self._gap_words[name])), None, cells)
 
-    def _others(self, name: Any) -> list[pa.Array]:
-        frame = self.sheet.frame
-        names = [other for other in frame.columns if other != name and _is_written(frame[other])]
-        return [stripped(frame[other].iloc[:20000]) for other in names if self.is_numeric(other)]
+    def _survey(self, name: Hashable) -> _Survey:
+        if name not in self._surveys:
+            self._surveys[name] = self._surveyed(name)
+        return self._surveys[name]
 
-    @staticmethod
-    def _evidence(columns: Sequence[pa.Array]) -> set[str]:
-        """The style with the most cells that only it can read."""
-        point = comma = 0
-        for cells in columns:
-            first, second = (matches(cells, pattern) for pattern in _STYLES.values())
-            point, comma = point + (first & ~second).sum(), comma + (second & ~first).sum()
-        return {"point" if point >= comma else "comma"} if point or comma else set()
+    def _surveyed(self, name: Hashable) -> _Survey:
+        column = self._sheet.frame[name]
+        if column.dtype.kind in "iu":
+            values = column.to_numpy(np.float64, na_value=0)
+            return _Survey(True, has_labels=bool((np.abs(values) >= LEAST_LABEL).any()))
+        if not is_text(column):
+            return _Survey(column.dtype.kind == "f")
+        typed = _typed_numbers(column)
+        cells = self._without_gaps(name, column[~typed] if typed.any() else column).drop_null()
+        return _survey_text(cells, int(typed.sum()))
 
-    def _style_of(self, name: Any, cells: pa.Array) -> str:
-        unsure = matches(cells, r"^[+\-−]?[1-9]\d{0,2}[.,]\d{3}$")
-        styles = self._evidence([cells]) or (self._evidence(self._others(name)) if unsure.any() else {"point"})
-        if not styles:
-            index = int(unsure.argmax())
-            if "." in cells[index].as_py() and self.sheet.delimiter != ";":
-                return "point"
-            raise InputError(
-                f"Column {name!r} holds {cells[index].as_py()!r} {self.sheet.place(index)}, and nothing in the file "
-                "tells whether that mark separates decimals or thousands. Add --decimal point or --decimal comma."
-            )
-        if styles == {"comma"} and "decimal commas" not in self.notes:
-            self.notes.append("decimal commas")
-        return styles.pop()
+    @cached_property
+    def _file_mark(self) -> str | None:
+        return self.shown_mark(self._sheet.frame.columns)
+
+    def _mark_of(self, name: Hashable) -> str:
+        if self._options.decimal is not None:
+            return DECIMAL_MARKS[self._options.decimal]
+        survey = self._survey(name)
+        mark = survey.mark
+        if mark is None and survey.ambiguous is not None:
+            mark = self._file_mark
+            if mark is None and ("," in survey.ambiguous or self._sheet.delimiter == ";"):
+                raise self._unknown_mark(name, survey.ambiguous)
+        if mark == "comma":
+            self._notes.append("decimal commas")
+        return mark or "point"
+
+    def _unknown_mark(self, name: Hashable, cell: str) -> InputError:
+        index = _with_signs(stripped(self._sheet.frame[name])).index(cell).as_py()
+        return InputError(
+            f"Column {name!r} holds {cell!r} {self._sheet.place(index)}, and nothing in the file tells whether that "
+            f"mark separates decimals or thousands. Add {spelled('decimal', 'point')} or {spelled('decimal', 'comma')}."
+        )
+
+
+def _survey_text(cells: pa.Array, typed_numbers: int) -> _Survey:
+    counted = cells.value_counts()
+    distinct = _with_signs(counted.field("values"))
+    counts = counted.field("counts").to_numpy()
+    point = matches(distinct, _WITH_POINT)
+    comma = matches(distinct, _WITH_COMMA)
+    numbers = typed_numbers + counts[point | comma].sum()
+    if not numbers or 2 * numbers < typed_numbers + len(cells):
+        return _Survey(False)
+    only_point, only_comma = counts[point & ~comma].sum(), counts[comma & ~point].sum()
+    either = distinct.filter(point & comma)
+    # Accounts have some plain numbers too, and a column of (1) and (2) refers to notes.
+    has_labels = bool(matches(either, _LABEL).any()) or pc.all(pc.starts_with(cells, "(")).as_py() is True
+    if only_point or only_comma:
+        return _Survey(True, "point" if only_point >= only_comma else "comma", has_labels=has_labels)
+    ambiguous = either.filter(matches(either, _AMBIGUOUS))
+    return _Survey(True, None, ambiguous[0].as_py() if len(ambiguous) else None, has_labels)
 
 
 def _with_signs(cells: pa.Array) -> pa.Array:
-    """Accounts write a negative number in brackets, or with the minus behind it."""
-    return pc.replace_substring_regex(cells, r"^(?:\((\d[^()]*)\)|(\d[^-]*)-)$", r"-\1\2")
+    if not pc.any(pc.or_(pc.ends_with(cells, ")"), pc.ends_with(cells, "-"))).as_py():
+        return cells
+    return pc.replace_substring_regex(cells, _ACCOUNTING, r"-\1\2")
 
 
-def _is_written(column: pd.Series) -> bool:
-    """Whether the cells are text, and not typed numbers, which need no decimal mark."""
-    if column.dtype == object or "decimal" in str(column.dtype):
-        present = column.dropna()
-        return not all(isinstance(cell, int | float | Decimal) and not isinstance(cell, bool) for cell in present)
-    return is_text(column)
+def _as_floats(cells: pa.Array) -> np.ndarray:
+    return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _typed_numbers(column: pd.Series) -> np.ndarray:
+    """The cells of a column of objects that are numbers already."""
+    if column.dtype != object and "decimal" not in str(column.dtype):
+        return np.zeros(len(column), bool)
+    is_number_type = [isinstance(cell, Real | Decimal) and not isinstance(cell, bool) for cell in column]
+    return np.array(is_number_type, bool) & column.notna().to_numpy()

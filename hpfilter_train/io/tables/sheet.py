@@ -1,6 +1,9 @@
 """The rows and columns of a file, before any of them has a meaning."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,47 +13,116 @@ import pyarrow.compute as pc
 
 from hpfilter_train.errors import InputError
 
+BLANKS = " \t\r\n\xa0\u202f\u200b\ufeff"
+
+
+@dataclass(frozen=True)
+class Worksheet:
+    """What an xlsx file holds beside its cells."""
+
+    title: str
+    header: Mapping[str, object]  # each column's name as its cell holds it, which may be a number or a date
+
+
+@dataclass(frozen=True)
+class Archive:
+    """The arrays of an npz file."""
+
+    arrays: Mapping[str, np.ndarray]
+    channels: list[str]
+
 
 @dataclass
 class Sheet:
+    """Named columns of cells, with what their format knows about them.
+
+    >>> Sheet(pd.DataFrame({"a": [5, 6]}), rows=np.array([2, 4])).place(1)
+    'in row 4'
+    """
+
     frame: pd.DataFrame
     rows: np.ndarray  # each row's number in its file, for messages
     files: np.ndarray | None = None  # each row's file, if there are several
     delimiter: str | None = None  # of a text file, whose cells are all text
     defaults: dict[str, Any] = field(default_factory=dict)  # reader options that the format settles
     rejected: np.ndarray | None = None  # rows that the format itself marks as unobserved
-    extra: dict[str, Any] = field(default_factory=dict)  # what the same format's writer needs, under its name
+    positions: np.ndarray | None = None  # [rows, 2] the row and column of each row's pixel
+    index_columns: frozenset[Hashable] = frozenset()  # these label rows, so they are not guessed to be channels
+    partition_columns: tuple[Hashable, ...] = ()  # these come from the names of folders
+    origin: Worksheet | Archive | pa.Schema | None = None  # what the same format's writer restores
+    # For the writers:
+    verbatim: frozenset[Hashable] = frozenset()  # the columns whose text a text file already held
+    regridded: bool = False
 
     def place(self, index: int) -> str:
-        return f"in row {self.rows[index]}" + ("" if self.files is None else f" of {self.files[index]}")
+        row = f"in row {self.rows[index]}"
+        return row if self.files is None else f"{row} of {self.files[index]}"
+
+    def take(self, rows: np.ndarray) -> Sheet:
+        """The sheet with only these rows, which are in their order."""
+        if len(rows) == len(self.frame):
+            return self
+
+        def pick(cells: np.ndarray | None) -> np.ndarray | None:
+            return None if cells is None else cells[rows]
+
+        return replace(
+            self,
+            frame=self.frame.iloc[rows].reset_index(drop=True),
+            rows=self.rows[rows],
+            files=pick(self.files),
+            rejected=pick(self.rejected),
+            positions=pick(self.positions),
+        )
 
 
 def is_text(column: pd.Series) -> bool:
+    """Whether the column holds text, or Python objects of any kind."""
     return column.dtype.kind in "OUS"
 
 
 def as_text(column: pd.Series) -> pa.Array:
     """Each cell as text; an empty one as ""."""
-    try:
-        cells = pa.array(column, from_pandas=True).cast(pa.string())
-    except (pa.ArrowException, OverflowError):
+    cells = _cast_to_text(column)
+    if cells is None:
         cells = pa.array([None if pd.isna(cell) is True else str(cell) for cell in column], pa.string())
-    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    if isinstance(cells, pa.ChunkedArray):
+        cells = cells.combine_chunks()
     return cells.fill_null("")
 
 
+def _cast_to_text(column: pd.Series) -> pa.Array | pa.ChunkedArray | None:
+    # Arrow would write a duration or a period as a bare count, and bring mixed objects to one type.
+    if column.dtype.kind == "m" or isinstance(column.dtype, pd.PeriodDtype):
+        return None
+    try:
+        return pa.array(column, pa.string() if column.dtype == object else None, from_pandas=True).cast(pa.string())
+    except (pa.ArrowException, OverflowError):
+        return None
+
+
 def stripped(column: pd.Series) -> pa.Array:
-    return pc.utf8_trim(as_text(column), " \t\r\n\xa0\u202f\u200b\ufeff")
+    return pc.utf8_trim(as_text(column), BLANKS)
 
 
-def text_column(cells: Any) -> pd.Series:
+def text_column(cells: pa.Array) -> pd.Series:
     return pd.Series(pd.arrays.ArrowExtensionArray(cells))
 
 
+def as_mask(cells: pa.Array) -> np.ndarray:
+    return cells.fill_null(False).to_numpy(zero_copy_only=False)
+
+
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False)
+    return as_mask(pc.match_substring_regex(cells, pattern))
 
 
-def require_rows(frame: pd.DataFrame, source: Any) -> None:
+def require_rows(frame: pd.DataFrame, source: object) -> None:
     if frame.empty:
         raise InputError(f"{source} has no rows of data. Give a table with a header, a time column and values.")
+
+
+def free_name(name: str, frame: pd.DataFrame) -> str:
+    while name in frame.columns:
+        name += "_"
+    return name

@@ -16,6 +16,7 @@ from hpfilter_train.io.source import Job, Placed
 from hpfilter_train.io.tables import output
 from hpfilter_train.io.tables.grid_rows import GridRows
 from hpfilter_train.io.tables.table import Table
+from hpfilter_train.io.tables.wide import WideLayout
 from hpfilter_train.io.timeline import Timeline
 
 MOST_GRID_CELLS = 100_000_000
@@ -24,7 +25,10 @@ MOST_GRID_CELLS = 100_000_000
 @dataclass(frozen=True)
 class TableSource:
     table: Table
-    is_image = False
+
+    @property
+    def is_image(self) -> bool:
+        return self.table.positions is not None
 
     @property
     def channels(self) -> Sequence[Hashable]:
@@ -112,30 +116,47 @@ class FilledTable:
     summary: Summary
 
     def frame(self, original: pd.DataFrame, as_text: bool) -> pd.DataFrame:
-        """`original`, which has the table's rows, with the fill in it. Numbers go in `as_text` for a text file."""
-        frame = original.copy(deep=False) if self.grid_rows is None else self.grid_rows.frame(original, as_text)
+        """`original`, which has the rows and columns that were read, with the fill in it.
+
+        Numbers go in `as_text` for a text file.
+        """
+        if self.table.wide is None:
+            return self._long_frame(original, as_text)
+        return self._wide_frame(self.table.wide, self.table.sheet.frame, original, as_text)
+
+    def write(self, path: Path, scheduler: str | None = None) -> Summary:
+        table, target = self.table, table_format(path)
+        cleaned = output.for_output(table, target.is_text)
+        if table.wide is None:
+            sheet = table.sheet
+            frame = self._long_frame(cleaned, target.is_text)
+        else:
+            sheet = table.wide.sheet
+            frame = self._wide_frame(table.wide, cleaned, output.wide_for_output(table, target.is_text), target.is_text)
+        verbatim = frozenset() if sheet.delimiter is None else frozenset(sheet.frame.columns) - {table.file_column}
+        target.write(replace(sheet, frame=frame, verbatim=verbatim, regridded=self.grid_rows is not None), path)
+        return self.summary
+
+    def _long_frame(self, original: pd.DataFrame, as_text: bool) -> pd.DataFrame:
+        frame = original if self.grid_rows is None else self.grid_rows.frame(original, as_text)
+        columns: dict[Hashable, pd.Series] = dict(frame.items())
         added = {}
         for index, channel in enumerate(self.table.channels):
             changed = self._in_all_rows(self.changed[:, index], len(frame))
             values = self._in_all_rows(self.written.values[:, index], len(frame))
-            frame[channel] = output.with_values(frame[channel], changed, values, as_text)
+            columns[channel] = output.with_values(columns[channel], changed, values, as_text)
             for suffix, cells in self.written.added.items():
                 added[f"{channel}{suffix}"] = self._in_all_rows(cells[:, index], len(frame))
-        return output.with_layers(frame, added, as_text)
+        return pd.DataFrame(columns | output.layer_columns(added, as_text))
+
+    def _wide_frame(self, wide: WideLayout, long: pd.DataFrame, original: pd.DataFrame, as_text: bool) -> pd.DataFrame:
+        changed = self._in_all_rows(self.changed[:, 0], len(long)) if self.grid_rows is None else None
+        return wide.restore(self._long_frame(long, as_text), original, changed)
 
     def _in_all_rows(self, cells: np.ndarray, rows: int) -> np.ndarray:
-        """Rows that a filter leaves out get False or NaN."""
+        """Rows that a filter leaves out get False or NaN. On a grid, they come last."""
         if len(cells) == rows:
             return cells
         whole = np.full(rows, False if cells.dtype == bool else np.nan, cells.dtype)
         whole[self.table.rows if self.grid_rows is None else slice(len(cells))] = cells
         return whole
-
-    def write(self, path: Path, scheduler: str | None = None) -> Summary:
-        target, sheet = table_format(path), self.table.sheet
-        frame = self.frame(output.cleaned(self.table, target.is_text), target.is_text)
-        from_text = list(sheet.frame.columns) if sheet.delimiter else []
-        verbatim = [name for name in from_text if name not in sheet.extra.get("added", ())]
-        extra = sheet.extra | {"verbatim": verbatim, "regridded": self.grid_rows is not None}
-        target.write(replace(sheet, frame=frame, extra=extra), path)
-        return self.summary

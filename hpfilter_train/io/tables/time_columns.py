@@ -1,24 +1,35 @@
-"""Finds a table's time column or columns, and reads them."""
+"""Finds the column or columns that hold a table's time."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+import re
+from collections.abc import Hashable
+from enum import Enum, auto
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from hpfilter_train.errors import InputError
-from hpfilter_train.io.options import ReadOptions, match_names, shorten
+from hpfilter_train.errors import InputError, spelled
+from hpfilter_train.io.options import MOST_NAMES_SHOWN, ReadOptions, is_none, listed, match_names, shorten
 from hpfilter_train.io.tables import dates
-from hpfilter_train.io.tables.dates import Stamps
-from hpfilter_train.io.tables.names import PARTS, time_rank, words
+from hpfilter_train.io.tables.names import time_rank
 from hpfilter_train.io.tables.numbers import NumberReader
-from hpfilter_train.io.tables.sheet import Sheet, is_text, matches, stripped
+from hpfilter_train.io.tables.sheet import Sheet, stripped
+from hpfilter_train.io.tables.time_parts import PARTS_OF_DAY, find_parts
+from hpfilter_train.io.tables.wide import period_columns
 
-# Of each way to count time in a number: the origin and the microseconds in a unit.
-_EPOCHS = {"unix": ("1970-01-01", 1e6), "unix_ms": ("1970-01-01", 1e3), "excel": ("1899-12-30", 864e8)}
-_CLOCK = r"^\d\d?:\d\d"
+SAMPLED_CELLS = 40
+_CLOCK = re.compile(r"\d\d?(:\d\d.*|\.[0-5]\d\.[0-5]\d|h[0-5]\d)")
+_DURATION = re.compile(r"-?\d+ days?,?( \+?\d+:\d\d.*)?|\d{3,}:\d\d(:[\d.]+)?|P(\d+D|(\d+D)?T[\d.HMS]+)")
+
+
+class Holds(Enum):
+    """What a column holds, as far as it could be a time."""
+
+    DATES = auto()
+    NAMES_WITH_DATES = auto()  # such as a satellite product's
+    CLOCK = auto()  # times of day
+    DURATIONS = auto()
+    NUMBERS = auto()
+    OTHER = auto()
 
 
 class NoTimeColumn(InputError):
@@ -26,185 +37,162 @@ class NoTimeColumn(InputError):
 
 
 def has_time(sheet: Sheet, options: ReadOptions) -> bool:
+    """Whether the time is in a column, or across the columns."""
+    return bool(period_columns(sheet.frame.columns)) or _has_time_column(sheet, options)
+
+
+def is_wide(sheet: Sheet, options: ReadOptions) -> bool:
+    """Whether dates or years run across the columns. Beside a time column, such names are those of channels."""
+    if options.time is not None or not period_columns(sheet.frame.columns):
+        return False
+    return not _has_time_column(sheet, options, varying=True)
+
+
+def _has_time_column(sheet: Sheet, options: ReadOptions, varying: bool = False) -> bool:
     try:
-        TimeReader(sheet, NumberReader(sheet, options, []), options, []).columns()
+        names = TimeFinder(sheet, NumberReader(sheet, options, []), options).columns([])
     except NoTimeColumn:
         return False
-    return True
+    # A wide table may have a column with the date of its last update.
+    return not varying or (time_rank(names[0]) > 0 and len(stripped(sheet.frame[names[0]]).unique()) > 1)
 
 
-@dataclass
-class TimeReader:
-    sheet: Sheet
-    numbers: NumberReader
-    options: ReadOptions
-    notes: list[str]
+class TimeFinder:
+    """Judges columns by their names and by a sample of their cells.
 
-    def _sample(self, name: Any) -> list[str]:
-        column = self.sheet.frame[name]
-        return [cell for cell in stripped(column.iloc[:: max(1, len(column) // 40)]).to_pylist() if cell]
+    >>> frame = pd.DataFrame({"Date": ["2004-03-10"], "Time": ["18.00.00"], "CO": ["2.6"]})
+    >>> sheet, options = Sheet(frame, np.arange(1)), ReadOptions()
+    >>> TimeFinder(sheet, NumberReader(sheet, options, []), options).columns([])
+    ['Date', 'Time']
+    """
 
-    def _kind(self, name: Any) -> str | None:
-        if self.sheet.frame[name].dtype.kind == "M":
-            return "dates"
-        sample = self._sample(name)
-        tests = {"dates": dates.looks_like_date, "clock": lambda cell: matches(pa.array([cell]), _CLOCK)[0]}
-        for kind, test in tests.items():
-            if 2 * sum(map(test, sample)) > len(sample):
-                return kind
-        if self.numbers.is_numeric(name):
-            return "numbers"
-        return "inside" if sample and all(map(dates.date_inside, sample)) else None
+    def __init__(self, sheet: Sheet, numbers: NumberReader, options: ReadOptions) -> None:
+        self._sheet = sheet
+        self._numbers = numbers
+        self._options = options
+        self._holds: dict[Hashable, Holds] = {}
 
-    def columns(self) -> list[Any]:
-        names = list(self.sheet.frame.columns)
-        chosen = match_names(self.options.time, names, "--time") if self.options.time else self._guess(names)
-        if len(chosen) == 1 and self._kind(chosen[0]) in ("dates", "numbers"):
-            # A date alone is of no use if its rows differ by a time of day in another column.
-            clocks = [
-                name for name in names if (time_rank(name) or self._repeats(chosen[0])) and self._kind(name) == "clock"
-            ]
-            hours = [name for name in names if words(name) in (["hour"], ["minute"]) and name != chosen[0]]
-            if not any(":" in cell and "00:00:00" not in cell for cell in self._sample(chosen[0])):
-                chosen += clocks[:1] or (hours if self._kind(chosen[0]) == "dates" else [])
-        if chosen != match_names(self.options.time, names, "--time") and "time" not in self.sheet.defaults:
-            self.notes.append(f"time is {' + '.join(map(repr, chosen))}")
+    def columns(self, notes: list[str]) -> list[Hashable]:
+        """Those that the options name or else the likeliest, with any that complete them."""
+        names = list(self._sheet.frame.columns)
+        given = match_names(self._options.time, names, spelled("time"))
+        roles = (self._options.id, self._options.covariates, self._options.channels)
+        taken = {item.casefold() for role in roles if not is_none(role) for item in listed(role)}
+        free = [name for name in names if name in given or str(name).casefold() not in taken]
+        chosen = given or self._guess(free)
+        if len(chosen) == 1 and "time" not in self._sheet.defaults:
+            chosen = self._completed(chosen[0], free)
+        if chosen != given:
+            notes.append(f"time is {' + '.join(map(repr, chosen))}")
         return chosen
 
-    def _repeats(self, name: Any) -> bool:
-        return bool(self.sheet.frame[name].iloc[:1000].duplicated().any())
+    def parts(self, names: list[Hashable], after: Hashable | None = None) -> dict[str, Hashable]:
+        def values_of(name: Hashable) -> np.ndarray | None:
+            return self._numbers[name].values if self._numbers.is_numeric(name) else None
 
-    def _guess(self, names: list[Any]) -> list[Any]:
-        kinds = {name: self._kind(name) for name in names}
-        parts = {words(name)[0]: name for name in names if len(words(name)) == 1 and words(name)[0] in PARTS}
-        dated = [name for name in names if kinds[name] == "dates"]
-        if not dated and "year" in parts and parts.keys() & {"month", "quarter", "doy"}:
-            return [parts[part] for part in PARTS if part in parts]
-        counted = [name for name in names if kinds[name] == "numbers" and time_rank(name)]
-        named = [name for name in names if time_rank(name) == 3 and self.options.date_format]
-        for candidates in (dated, counted, named, [name for name in names if kinds[name] in ("inside", "clock")]):
-            best = [name for name in candidates if time_rank(name) == max(map(time_rank, candidates))]
+        return find_parts(names, values_of, after)
+
+    def holds(self, name: Hashable) -> Holds:
+        if name not in self._holds:
+            self._holds[name] = self._judge(name)
+        return self._holds[name]
+
+    def _judge(self, name: Hashable) -> Holds:
+        dtype = self._sheet.frame[name].dtype
+        if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
+            return Holds.DATES
+        if dtype.kind == "m":
+            return Holds.DURATIONS
+        if dtype.kind in "iuf":
+            return Holds.NUMBERS
+        sample = self._sample(name)
+        dated = sum(map(dates.looks_like_date, sample))
+        clocks = sum(_CLOCK.fullmatch(cell) is not None for cell in sample)
+        durations = sum(_DURATION.fullmatch(cell) is not None for cell in sample)
+        if durations and 2 * (durations + clocks) > len(sample):
+            return Holds.DURATIONS
+        # 18.10.00 is a time if other cells are only times, and else a date.
+        if 2 * max(dated, clocks) > len(sample):
+            return Holds.DATES if dated >= clocks else Holds.CLOCK
+        if self._numbers.is_numeric(name):
+            return Holds.NUMBERS
+        return Holds.NAMES_WITH_DATES if sample and all(map(dates.date_inside, sample)) else Holds.OTHER
+
+    def _sample(self, name: Hashable) -> list[str]:
+        """Spread over the sorted distinct cells, so that the order of the rows does not matter."""
+        distinct = stripped(self._sheet.frame[name]).unique().sort()
+        spread = np.linspace(0, len(distinct) - 1, min(len(distinct), SAMPLED_CELLS)).astype(int)
+        return [cell for cell in distinct.take(spread).to_pylist() if any(map(str.isdigit, cell))]
+
+    def _guess(self, names: list[Hashable]) -> list[Hashable]:
+        def holding(*kinds: Holds) -> list[Hashable]:
+            return [name for name in names if self.holds(name) in kinds]
+
+        dated = holding(Holds.DATES)
+        if not dated and (parts := self._date_parts(names)):
+            return parts
+        counting = [name for name in holding(Holds.NUMBERS, Holds.DURATIONS) if time_rank(name)]
+        oddly_spelled = [name for name in names if time_rank(name) == 3 and self._options.date_format]
+        others = holding(Holds.NAMES_WITH_DATES, Holds.CLOCK, Holds.DURATIONS)
+        for candidates in (dated, counting, oddly_spelled, others):
+            highest = max(map(time_rank, candidates), default=0)
+            best = [name for name in candidates if time_rank(name) == highest]
             if len(best) > 1:
-                raise InputError(f"More than one column could be the time: {shorten(best)}. Choose with --time NAME.")
+                raise InputError(
+                    f"More than one column could be the time: {shorten(best)}. Choose with {spelled('time', 'NAME')}."
+                )
             if best:
                 return best
         raise NoTimeColumn(
-            f"No column looks like a time; the columns are {shorten(names, 40)}. Name it with --time NAME, and give an "
-            "unusual spelling with --date-format PATTERN."
+            f"No column looks like a time; the columns are {shorten(names, MOST_NAMES_SHOWN)}. Name it with "
+            f"{spelled('time', 'NAME')}, and give an unusual spelling with {spelled('date_format', 'PATTERN')}."
         )
 
-    def read(self, names: list[Any]) -> Stamps:
-        spelling = self.options.date_format
-        if spelling and "%" not in spelling and spelling not in (*dates.ORDERS, *_EPOCHS, "number"):
-            raise InputError(
-                f"The date format {spelling!r} is unknown. Use --date-format with dmy, mdy, ymd, unix, unix_ms, excel, "
-                "number, or a pattern such as %d/%m/%Y."
-            )
-        first, *rest = names
-        if rest and words(first) == ["year"]:
-            return self._from_parts(names)
-        stamps = self._one(first)
-        for name in rest:
-            if self._kind(name) == "clock" and stamps.wall.dtype.kind == "M":
-                day = Stamps(stamps.wall.astype("datetime64[D]")).iso()
-                joined = pc.binary_join_element_wise(day, stripped(self.sheet.frame[name]), " ")
-                stamps = replace(self._text(joined, name, None), keep=stamps.keep)
-            elif words(name) in (["hour"], ["minute"], ["second"]) and stamps.wall.dtype.kind == "M":
-                stamps = replace(stamps, wall=stamps.wall + self._duration(name))
-            else:
-                raise InputError(
-                    f"Cannot add {name!r} to the dates in {first!r}. Use --time DATE,TIME with times like 14:30."
-                )
-        return stamps
+    def _date_parts(self, names: list[Hashable]) -> list[Hashable]:
+        """The year with the further parts of the date and the time of day, or nothing."""
+        parts = self.parts(names)
+        if "year" not in parts or not parts.keys() & {"quarter", "month", "day", "doy"}:
+            return []
+        columns = list(parts.values())
+        if "hour" not in parts and parts.keys() & {"day", "doy"}:
+            columns += self._clock([name for name in names if name not in columns], repeats=self._repeats(columns))
+        return columns
 
-    def _text(self, cells: pa.Array, name: Any, spelling: str | None) -> Stamps:
-        return dates.from_text(cells, name, spelling, self.sheet.place, self.notes)
+    def _completed(self, first: Hashable, names: list[Hashable]) -> list[Hashable]:
+        """A year or a date alone is of no use if its rows differ by what another column holds."""
+        if (parts := self._date_parts(names))[:1] == [first]:
+            return parts
+        if self.holds(first) not in (Holds.DATES, Holds.NUMBERS) or self._has_time_of_day(first):
+            return [first]
+        if self.holds(first) is Holds.NUMBERS and time_rank(first) < 2 and self._options.time is None:
+            return [first]
+        others = [name for name in names if name != first]
+        repeats = self._repeats([first])
+        parts_of_day = [name for part, name in self.parts(names, after=first).items() if part in PARTS_OF_DAY]
+        return [first, *(self._clock(others, repeats) or [name for name in parts_of_day if name != first])]
 
-    def _one(self, name: Any) -> Stamps:
-        column, kind, spelling = self.sheet.frame[name], self._kind(name), self.options.date_format
+    def _clock(self, names: list[Hashable], repeats: bool) -> list[Hashable]:
+        """The column with the time of day. Without a telling name it counts only if the dates repeat."""
+        for name in sorted(names, key=time_rank, reverse=True):
+            if not time_rank(name) and not repeats:
+                break
+            if self.holds(name) is Holds.CLOCK:
+                return [name]
+            if self.holds(name) in (Holds.NUMBERS, Holds.DURATIONS) and time_rank(name) == 3 and repeats:
+                return [name]
+        return []
+
+    def _has_time_of_day(self, name: Hashable) -> bool:
+        column = self._sheet.frame[name]
         if column.dtype.kind == "M":
-            self._require(column.notna().to_numpy(), name, "is empty")
-            return dates.from_typed(column)
-        if column.dtype.kind == "m":
-            self._require(column.notna().to_numpy(), name, "is empty")
-            return Stamps(column.dt.total_seconds().to_numpy(float), keep=True)
-        if kind == "numbers" and "%" not in (spelling or ""):
-            return self._from_numbers(name, spelling)
-        cells = stripped(column)
-        if kind == "inside" and "%" not in (spelling or ""):
-            inside = pa.array([dates.date_inside(cell) or cell for cell in cells.to_pylist()])
-            return replace(self._text(inside, name, None), keep=True)
-        if kind == "clock":
-            stamps = self._text(pc.binary_join_element_wise("1970-01-01", cells, " "), name, None)
-            return Stamps((stamps.wall - np.datetime64(0, "s")) / np.timedelta64(1, "s"), keep=True)
-        stamps = self._text(cells, name, spelling if spelling not in (*_EPOCHS, "number") else None)
-        return stamps if is_text(column) else replace(stamps, keep=True)
+            wall = dates.from_typed(column.dropna()).wall
+            return bool((wall != wall.astype("datetime64[D]")).any())
+        if self.holds(name) is Holds.NUMBERS:
+            values = self._numbers[name].values
+            # Only 20240301 and a spreadsheet's 45352 are whole days.
+            return bool(np.nanmax(values, initial=0) > 1e8 or (values % 1 > 0).any())
+        clocks = (re.search(r"[T_ ](\d\d?[:.h]\d\d[\d:.]*|\d{6})", cell) for cell in self._sample(name))
+        return any(clock[1].strip("0:.h") for clock in clocks if clock)
 
-    def _require(self, good: np.ndarray, name: Any, problem: str) -> None:
-        if not good.all():
-            raise InputError(
-                f"{name!r} {problem} {self.sheet.place(int(good.argmin()))}. Correct it or delete the row."
-            )
-
-    def _numbers(self, name: Any) -> np.ndarray:
-        values = self.numbers[name].values.astype(float)
-        self._require(np.isfinite(values), name, "is empty or not a number")
-        return values
-
-    def _duration(self, name: Any) -> np.ndarray:
-        values, unit = self._numbers(name), words(name)[0]
-        if unit == "hour" and values.max() > 24:
-            # Loggers write 14:30 as 1430.
-            values = values // 100 + values % 100 / 60
-        seconds = values * {"hour": 3600, "minute": 60, "second": 1}[unit]
-        return np.rint(seconds * 1e6).astype(np.int64) * np.timedelta64(1, "us")
-
-    def _from_numbers(self, name: Any, spelling: str | None) -> Stamps:
-        values = self._numbers(name)
-        low, high, whole, found = values.min(), values.max(), (values % 1 == 0).all(), words(name)
-        if spelling is None or spelling in dates.ORDERS:
-            if whole and found == ["year"] and low >= 1000 and high <= 2999:
-                return Stamps(
-                    (values - 1970).astype(np.int64).astype("datetime64[Y]").astype("datetime64[us]"), keep=True
-                )
-            text = pa.array(values.astype(np.int64) if whole and high < 1e15 else []).cast(pa.string())
-            if (
-                len(text)
-                and matches(text, r"^(1[6-9]|2[01])\d\d(0[1-9]|1[0-2])([0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?)?$").all()
-            ):
-                return self._text(pc.replace_substring_regex(text, r"^(\d{4})(\d\d)$", r"\1-\2"), name, None)
-            ranges = {"unix": (3e8, 4e9), "unix_ms": (3e11, 4e12), "excel": (2e4, 6e4)}
-            spelling = next((key for key, (start, end) in ranges.items() if start < low and high < end), "number")
-            if spelling == "excel" and not {"date", "datetime", "datum", "timestamp"} & set(found):
-                spelling = "number"
-            if spelling != "number":
-                self.notes.append(f"{name!r} counts {spelling} time (--date-format number if not)")
-        if spelling == "number":
-            return Stamps(values, keep=True)
-        origin, unit = _EPOCHS[spelling]
-        self._require(np.abs(values * unit) < 2e17, name, f"is too large for {spelling} time")
-        # A fraction of a day in a spreadsheet is exact to the millisecond at best.
-        ticks = np.round(values * unit, -3 if spelling == "excel" else 0).astype(np.int64)
-        return Stamps(np.datetime64(origin, "us") + ticks * np.timedelta64(1, "us"), keep=spelling != "excel")
-
-    def _from_parts(self, names: list[Any]) -> Stamps:
-        named = {"".join(words(name)): name for name in names}
-        if unknown := [name for part, name in named.items() if part not in PARTS]:
-            raise InputError(f"{unknown[0]!r} is not a part of a date. Give --time columns named {', '.join(PARTS)}.")
-
-        def part(key: str) -> Any:
-            if key in named and key in ("month", "quarter") and not self.numbers.is_numeric(named[key]):
-                spelled = pc.binary_join_element_wise(stripped(self.sheet.frame[named[key]]), "2000", " ")
-                month = pd.DatetimeIndex(self._text(spelled, named[key], None).wall).month.to_numpy()
-                return month if key == "month" else (month + 2) // 3
-            return self._numbers(named[key]) if key in named else 1
-
-        month = part("month") if "month" in named else 3 * part("quarter") - 2
-        days = pd.to_datetime(pd.DataFrame({"year": part("year"), "month": month, "day": part("day")}), errors="coerce")
-        self._require(days.notna().to_numpy(), " + ".join(map(str, names)), "is not a date")
-        wall = days.to_numpy("datetime64[us]")
-        if "doy" in named and "day" not in named:
-            wall = wall.astype("datetime64[Y]") + np.rint((part("doy") - 1) * 864e8).astype("timedelta64[us]")
-        for key in named.keys() & {"hour", "minute", "second"}:
-            wall = wall + self._duration(named[key])
-        return Stamps(wall, keep=True)
+    def _repeats(self, names: list[Hashable]) -> bool:
+        return bool(self._sheet.frame[names].duplicated().any())

@@ -1,0 +1,117 @@
+"""Whether a column's labels tell series apart, judged by the times and values of their rows.
+
+Series and labels are codes, one for each row and counted from 0. No result depends on the order of the rows.
+"""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+# Labels coincide if this many rows share their time with another label's, which one repeated stamp does not reach,
+FEWEST_COINCIDING = 6
+# and if those rows are this share of all that do not carry the commonest label.
+LEAST_COINCIDING = 0.2
+
+
+def joined(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    """A code for each combination.
+
+    >>> joined(np.array([0, 0, 1, 1]), np.array([0, 1, 0, 0])).tolist()
+    [0, 1, 2, 2]
+    """
+    for other in others:
+        first = pd.factorize(first * (other.max() + 1) + other)[0]
+    return first
+
+
+def count(codes: np.ndarray) -> int:
+    return int(codes.max()) + 1
+
+
+def _of_each(groups: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Each group's code, where the rows of a group all have the same."""
+    result = np.empty(count(groups), codes.dtype)
+    result[groups] = codes
+    return result
+
+
+class Evidence:
+    """The rows' times, and `values [rows, K]` of some of their channels."""
+
+    def __init__(self, times: np.ndarray, values: np.ndarray) -> None:
+        self._times = times
+        self._values = values
+        self.moments = np.unique(times, return_inverse=True)[1]
+
+    def slots(self, series: np.ndarray) -> int:
+        """The number of distinct times, summed over the series."""
+        return count(joined(series, self.moments))
+
+    def repeats(self, series: np.ndarray) -> int:
+        """The rows that would be averaged into another."""
+        return len(series) - self.slots(series)
+
+    def occupancy(self, label: np.ndarray) -> float:
+        """The share of the file's times, between each label's first and last, at which it has a row."""
+        spans = pd.Series(self.moments).groupby(label).agg(["min", "max"])
+        return self.slots(label) / float((spans["max"] - spans["min"] + 1).sum())
+
+    def coincide(self, series: np.ndarray, label: np.ndarray) -> bool:
+        """Whether the labels of one series often have rows at the same time."""
+        slots = joined(series, self.moments)
+        labels_in_slot = np.bincount(_of_each(joined(slots, label), slots))
+        coinciding = int((labels_in_slot[slots] > 1).sum())
+        if not coinciding or coinciding < min(FEWEST_COINCIDING, len(series) / 2):
+            return False
+        groups = joined(series, label)
+        commonest = pd.Series(np.bincount(groups)).groupby(_of_each(groups, series)).max().sum()
+        return coinciding >= LEAST_COINCIDING * (len(series) - commonest)
+
+    def overlap(self, series: np.ndarray, label: np.ndarray) -> bool:
+        """Whether two labels of one series span largely the same time. A logger's downloads may share a few rows."""
+        spans = pd.Series(self._times).groupby([series, label]).agg(["min", "max"])
+        owner = spans.index.get_level_values(0).to_numpy()
+        first, last = spans["min"].to_numpy(), spans["max"].to_numpy()
+        order = np.lexsort((last, first, owner))
+        owner, first, last = owner[order], first[order], last[order]
+        shared = np.minimum(last[:-1], last[1:]) - first[1:]
+        shorter = np.minimum((last - first)[:-1], (last - first)[1:])
+        return bool(((np.diff(owner) == 0) & (2 * shared > shorter)).any())
+
+    def jump(self, series: np.ndarray, label: np.ndarray, factor: float) -> bool:
+        """Whether most channels jump, where the label changes, by `factor` times their steps under one label."""
+        groups = joined(series, label)
+        if count(groups) == count(series) or not self._values.shape[1]:
+            return False
+        along_series = self._in_time[np.argsort(series[self._in_time], kind="stable")]
+        along_groups = self._in_time[np.argsort(groups[self._in_time], kind="stable")]
+        votes = []
+        for values in self._values.T:
+            observed = np.isfinite(values)
+            usual = _usual_steps(values, groups, along_groups[observed[along_groups]])
+            # A label such as "offline" marks the gaps themselves.
+            if 2 * np.isnan(usual[groups[~observed]]).sum() > (~observed).sum():
+                return False
+            rows = along_series[observed[along_series]]
+            before, after = rows[:-1], rows[1:]
+            limits = np.maximum(usual[groups[before]], usual[groups[after]])
+            changes = (series[before] == series[after]) & (groups[before] != groups[after]) & ~np.isnan(limits)
+            if changes.any():
+                # One or two large steps may be chance.
+                limits = limits[changes] * factor * (1 + 3 / changes.sum())
+                votes.append((np.abs(values[after] - values[before])[changes] > limits).mean() > 0.5)
+        return bool(votes) and 2 * sum(votes) >= len(votes)
+
+    @cached_property
+    def _in_time(self) -> np.ndarray:
+        return np.lexsort((self._values[:, 0], self.moments))
+
+
+def _usual_steps(values: np.ndarray, groups: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Each group's mean step between the `rows`, which are sorted by group and time; NaN if it has no step."""
+    within = groups[rows[:-1]] == groups[rows[1:]]
+    owners = groups[rows[1:]][within]
+    sums = np.bincount(owners, np.abs(np.diff(values[rows]))[within], count(groups))
+    counts = np.bincount(owners, minlength=count(groups))
+    return sums / np.where(counts > 0, counts, np.nan)

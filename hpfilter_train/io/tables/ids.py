@@ -1,0 +1,250 @@
+"""Which series each row belongs to.
+
+Averaging different series as if they were repeats would be a silent misreading. So a column of labels is an id if its
+name says so, if its labels share their times, or if the values jump between them. A column of numbers that separates
+rows at one time might also be a channel, so that gets a stop.
+"""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from hpfilter_train.errors import InputError, spelled
+from hpfilter_train.io.options import ReadOptions, listed, match_names, shorten
+from hpfilter_train.io.tables.evidence import Evidence, count, joined
+from hpfilter_train.io.tables.names import is_id, names_a_condition, names_a_thing
+from hpfilter_train.io.tables.numbers import NumberReader
+from hpfilter_train.io.tables.sheet import Sheet, as_text, stripped
+
+# In the option `id`: the name of each row's file, and the word that says that no further column is one.
+FILE, NONE = "file", "none"
+# How many usual steps the values must jump between labels, by whether the column is named like an id.
+JUMP_IF_NAMED, JUMP = 2, 3
+# Columns of numbers tell series apart if they separate this share of the rows that share a time.
+LEAST_SEPARATED = 0.9
+MOST_CANDIDATES = 16
+
+
+@dataclass(frozen=True)
+class Ids:
+    columns: list[Hashable]
+    by_file: bool  # whether the file's name tells series apart too
+    series: np.ndarray  # each row's, numbered from 0 in the order of their labels
+
+
+class IdFinder:
+    """`free` are the columns that have no other role.
+
+    >>> frame = pd.DataFrame({"kind": ["b", "a"] * 3, "t": [1, 1, 2, 2, 3, 3]})
+    >>> sheet, evidence = Sheet(frame, np.arange(6)), Evidence(frame["t"].to_numpy(), np.empty((6, 0)))
+    >>> finder = IdFinder(sheet, NumberReader(sheet, ReadOptions(), []), evidence, ["kind"])
+    >>> finder.find(ReadOptions(), []).series.tolist()
+    [1, 0, 1, 0, 1, 0]
+    """
+
+    def __init__(self, sheet: Sheet, numbers: NumberReader, evidence: Evidence, free: Sequence[Hashable]) -> None:
+        self._sheet = sheet
+        self._numbers = numbers
+        self._evidence = evidence
+        self._free = free
+        self._codes: dict[Hashable, np.ndarray] = {}
+        self._files = None if sheet.files is None else _ranked(pa.array(sheet.files, pa.string()))
+
+    def find(self, options: ReadOptions, notes: list[str]) -> Ids:
+        items = self._items(options)
+        if items is None:
+            columns = self._guess()
+            by_file = self._files_differ(self._series(columns))
+            self._note(columns, by_file, notes)
+        else:
+            by_file = FILE in items and self._files is not None and FILE not in self._sheet.frame.columns
+            wanted = [item for item in items if item.lower() != NONE and not (by_file and item == FILE)]
+            columns = match_names(wanted, list(self._sheet.frame.columns), spelled("id"))
+        if items is None or (items and NONE not in map(str.lower, items)):
+            self._require_no_further_id(columns, by_file, is_given=items is not None)
+        for name in columns:
+            self._check_labels(name)
+        codes = [_ranked(stripped(self._sheet.frame[name])) for name in columns]
+        if by_file:
+            assert self._files is not None
+            codes.insert(0, self._files)
+        series = np.zeros(len(self._sheet.frame), np.int64)
+        for ranks in codes:
+            series = np.unique(series * count(ranks) + ranks, return_inverse=True)[1]
+        return Ids(columns, by_file, series)
+
+    def _items(self, options: ReadOptions) -> list[str] | None:
+        if options.id is None:
+            return None
+        # A name may itself hold a comma, as Eurostat's do.
+        is_one_name = isinstance(options.id, str) and options.id in self._sheet.frame.columns
+        return [str(options.id)] if is_one_name else listed(options.id)
+
+    def _guess(self) -> list[Hashable]:
+        columns = [name for name in self._sheet.partition_columns if name in self._free]
+        labels = [name for name in self._free if name not in columns and self._is_label(name)]
+        named = [name for name in labels if _is_named(name) and self._leaves_series(columns, name)]
+        if named:
+            # The finest, since a station's country adds nothing.
+            best = max(named, key=lambda name: (self._evidence.slots(self._of(name)), count(self._of(name))))
+            if count(self._series([*columns, best])) > count(self._series(columns)):
+                columns.append(best)
+        columns += self._coinciding(columns, labels)
+        for name in labels:
+            if name not in columns and self._jumps(columns, name):
+                columns.append(name)
+        return [name for name in self._free if name in columns]
+
+    def _is_label(self, name: Hashable) -> bool:
+        """Whether the column holds names rather than measurements, and more than one."""
+        if self._numbers.is_quantity(name) and not is_id(name) and not self._numbers_things(name):
+            return False
+        return count(self._of(name)) > 1
+
+    def _numbers_things(self, name: Hashable) -> bool:
+        """Whether a column such as `well` holds a few whole numbers, each with rows all along, and not readings."""
+        if not names_a_thing(name) or (self._numbers[name].values % 1 != 0).any():
+            return False
+        codes = self._of(name)
+        return count(codes) ** 2 <= len(codes) and self._evidence.overlap(self._series([]), codes)
+
+    def _leaves_series(self, columns: list[Hashable], name: Hashable) -> bool:
+        """Whether a few times remain for each series. Labels that hardly come back number rows or scenes."""
+        series = self._series([*columns, name])
+        slots = self._evidence.slots(series)
+        separates = slots > self._evidence.slots(self._series(columns))
+        return slots >= (2 if separates else 3) * count(series)
+
+    def _coinciding(self, columns: list[Hashable], candidates: list[Hashable]) -> list[Hashable]:
+        """The fewest of the candidates that separate the rows which share a time."""
+        evidence = self._evidence
+        series = self._series(columns)
+        if not evidence.repeats(series):
+            return []
+        found = [name for name in candidates if self._leaves_series(columns, name)]
+        found = [name for name in found if evidence.coincide(series, self._of(name))]
+        # The least like an id are the first to go: an id has a row at most times.
+        found.sort(key=lambda name: (_is_named(name), evidence.occupancy(self._of(name)), -self._free.index(name)))
+        found = found[-MOST_CANDIDATES:]
+        fewest = evidence.repeats(self._series([*columns, *found]))
+        for name in found.copy():
+            others = [other for other in found if other != name]
+            if evidence.repeats(self._series([*columns, *others])) == fewest:
+                found = others
+        for name in found.copy():
+            others = [other for other in found if other != name]
+            if not evidence.coincide(self._series([*columns, *others]), self._of(name)):
+                found = others
+        return found
+
+    def _jumps(self, columns: list[Hashable], name: Hashable) -> bool:
+        column = self._sheet.frame[name]
+        if names_a_condition(name) or column.dtype.kind == "b" or not self._leaves_series(columns, name):
+            return False
+        # Remarks on a few rows leave the others empty.
+        if not _is_named(name) and stripped(column).index("").as_py() >= 0:
+            return False
+        return self._evidence.jump(self._series(columns), self._of(name), JUMP_IF_NAMED if _is_named(name) else JUMP)
+
+    def _files_differ(self, series: np.ndarray) -> bool:
+        if self._files is None:
+            return False
+        return self._evidence.overlap(series, self._files) or self._evidence.jump(series, self._files, JUMP)
+
+    def _note(self, columns: list[Hashable], by_file: bool, notes: list[str]) -> None:
+        if columns:
+            doubt = "" if all(map(is_id, columns)) else f" ({spelled('id')} chooses otherwise)"
+            notes.append(f"id is {' + '.join(map(repr, columns))}{doubt}")
+        if by_file:
+            notes.append("each file has its own series" if columns else "each file is a series")
+        elif self._files is not None and not columns:
+            notes.append(f"the files continue one series ({spelled('id', FILE)} if not)")
+
+    def _require_no_further_id(self, columns: list[Hashable], by_file: bool, is_given: bool) -> None:
+        series = self._series(columns)
+        known = list(map(str, columns))
+        if self._files is not None and by_file:
+            series = joined(series, self._files)
+            known.append(FILE)
+        if self._files is not None and self._evidence.overlap(series, self._files):
+            further, labels = [FILE], self._files
+        elif self._evidence.repeats(series) and (found := self._separating(columns, series)):
+            further, labels = list(map(str, found)), self._series(found)
+        else:
+            return
+        message = (
+            f"Rows that would be one series share their times, and {shorten(further)} seems to tell them apart. Use "
+            f"{spelled('id', ','.join(known + further))}, or {spelled('id', ','.join([*known, NONE]))} to combine "
+            f"them. If it is a part of the time, add it to {spelled('time')}."
+        )
+        # Whoever names the id may well mean rows with like values to be repeats.
+        if not is_given or self._evidence.jump(series, labels, JUMP_IF_NAMED):
+            raise InputError(message)
+        warnings.warn(message, stacklevel=1)
+
+    def _separating(self, columns: list[Hashable], series: np.ndarray) -> list[Hashable]:
+        """Further labels, or columns of a few numbers, that separate the rows which share a time."""
+        evidence = self._evidence
+        others = [name for name in self._free if name not in columns and count(self._of(name)) > 1]
+        others = [name for name in others if evidence.coincide(series, self._of(name))]
+        if labels := self._coinciding(columns, [name for name in others if self._is_label(name)]):
+            return labels
+        most_at_once = np.bincount(joined(series, evidence.moments)).max()
+
+        def has_few_values(name: Hashable) -> bool:
+            return count(self._of(name)) <= 2 * most_at_once or evidence.occupancy(self._of(name)) >= 0.5
+
+        found = self._coinciding(columns, list(filter(has_few_values, others)))
+        left = evidence.repeats(joined(series, *map(self._of, found)))
+        return found if left <= (1 - LEAST_SEPARATED) * evidence.repeats(series) else []
+
+    def _check_labels(self, name: Hashable) -> None:
+        column = self._sheet.frame[name]
+        if (index := stripped(column).index("").as_py()) >= 0:
+            raise InputError(
+                f"The id {name!r} is empty {self._sheet.place(index)}. Give each row its id, name another with "
+                f"{spelled('id', 'NAME')}, or use {spelled('id', NONE)} for one series."
+            )
+        spellings: dict[str, str] = {}
+        for label in sorted(as_text(column).unique().to_pylist()):
+            first = spellings.setdefault("".join(unicodedata.normalize("NFKC", label).casefold().split()), label)
+            if first != label:
+                outcome = "one series" if first.strip() == label.strip() else "two series"
+                warnings.warn(
+                    f"The ids {first!a} and {label!a} in {name!r} differ only in letter case, spaces or Unicode form, "
+                    f"and count as {outcome}. Spell them alike if they are the same.",
+                    stacklevel=1,
+                )
+                return
+
+    def _of(self, name: Hashable) -> np.ndarray:
+        if name not in self._codes:
+            column = self._sheet.frame[name]
+            if column.dtype.kind in "iuf":
+                self._codes[name] = pd.factorize(column, use_na_sentinel=False)[0].astype(np.int64)
+            else:
+                self._codes[name] = stripped(column).dictionary_encode().indices.to_numpy().astype(np.int64)
+        return self._codes[name]
+
+    def _series(self, columns: list[Hashable]) -> np.ndarray:
+        return joined(np.zeros(len(self._sheet.frame), np.int64), *map(self._of, columns))
+
+
+def _is_named(name: Hashable) -> bool:
+    return is_id(name) or names_a_thing(name)
+
+
+def _ranked(labels: pa.Array) -> np.ndarray:
+    """Each label's rank, with 2 before 10, so that the order of the series does not depend on that of the rows."""
+    coded = labels.dictionary_encode()
+    padded = [
+        (re.sub(r"\d+", lambda digits: digits[0].zfill(20), label), label) for label in coded.dictionary.to_pylist()
+    ]
+    order = sorted(range(len(padded)), key=padded.__getitem__)
+    return np.argsort(order)[coded.indices.to_numpy()]
