@@ -40,3 +40,11 @@ def angular_spread(cosine: Tensor, sine: Tensor, of_cosine: Tensor, of_sine: Ten
     across = torch.hypot(sine * of_cosine, cosine * of_sine) / radius_squared
     across = across.masked_fill((cosine == 0) & (sine == 0), math.pi)
     return across * (quantity.turn / math.tau)
+
+
+def angular_reach(spread: Tensor, quantity: Quantity) -> Tensor:
+    """The half-width of a band, from the `angular_spread` of the half-widths of the cosine's and the sine's."""
+    radius_share = spread * (math.tau / quantity.turn)
+    # A disc around the point is seen under this angle from the centre. Once it holds the centre, the band opens.
+    radians = radius_share.clamp_max(1).asin() * radius_share.clamp(1, 2)
+    return radians * (quantity.turn / math.tau)

@@ -11,6 +11,8 @@ from hpfilter_train.methods.kinds.around import Around, previous
 RARELY_WET = 0.25
 # The limits of the correlation between the states of consecutive observations. A few showers cannot show it.
 LEAST_MEMORY, MOST_MEMORY = 0.3, 0.999
+# A fit this share of the usual wet value above the line through the gap is taken as evidence of rain.
+EVIDENCE = 0.25
 
 
 def as_code(fit: Tensor, values: Tensor) -> Tensor:
@@ -43,7 +45,7 @@ def as_amount(fit: Tensor, values: Tensor, times: Tensor, informed: bool) -> Ten
         # The method may know better, from a gauge nearby. Its fit then stands well above the line through the gap.
         usual = (values.where(is_wet, 1).log().sum(1, keepdim=True) / wet_count).exp()
         line = torch.lerp(around.before(values), around.after(values), around.share(times))
-        in_dry_spell = in_dry_spell & (fit < line + usual / 2)
+        in_dry_spell = in_dry_spell & (fit < line + EVIDENCE * usual)
     is_dry = is_trace | in_dry_spell
     return fit.masked_fill((is_dry & ~is_wet) | (values == 0) | (fit < 0), 0)
 

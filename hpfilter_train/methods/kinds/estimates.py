@@ -131,7 +131,7 @@ class _Errors:
         reach = self._spread(half_width, index)
         if quantity.kind is Kind.ANGLE:
             # The band is not wrapped, so that its lower end stays below its upper end.
-            reach = reach.clamp_max(quantity.turn / 2)
+            reach = angles.angular_reach(reach, quantity)
             return mean - reach, mean + reach
         low, high = totals.limits_of_total(self.values[..., index].double())
         return torch.maximum(mean - reach, low), torch.minimum(mean + reach, high)
