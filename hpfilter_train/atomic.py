@@ -1,28 +1,44 @@
-"""Writes that either complete or leave the target as it was."""
+"""Writes that either complete or leave their targets as they were."""
 
+import errno
 import os
+import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from hpfilter_train.errors import InputError
 
+# A hidden name holds this much of its target's, so that it stays within the longest name that is allowed.
+_NAME_LENGTH = 40
+
 
 @contextmanager
 def atomic_write(target: Path) -> Iterator[Path]:
-    """Yield a path to write a file or folder to, and rename it to `target` if the block succeeds."""
+    """Yield a path to write a file or folder to, and rename it to `target` if the block succeeds.
+
+    A symbolic link is followed, and what is replaced hands on its permissions.
+
+    >>> with atomic_write(Path("notes.txt")) as staged:
+    ...     _ = staged.write_text("whole")
+    >>> Path("notes.txt").read_text()
+    'whole'
+    """
+    place = Path(os.path.realpath(target))
+    with staging(target, place.parent) as folder:
+        staged = folder / target.name
+        yield staged
+        move_into_place({staged: place})
+
+
+@contextmanager
+def staging(target: Path, parent: Path) -> Iterator[Path]:
+    """A temporary folder in `parent`, since a rename is atomic only within one file system."""
     try:
-        # Beside the target, since a rename is atomic only within one file system.
-        with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as folder:
-            staged = Path(folder) / target.name
-            yield staged
-            if staged.is_dir() and target.is_dir():
-                _swap_folder(staged, target)
-            else:
-                _flush(staged)
-                os.replace(staged, target)
+        with tempfile.TemporaryDirectory(prefix=f".{target.name[:_NAME_LENGTH]}.", dir=parent) as folder:
+            yield Path(folder)
     except OSError as error:
         raise InputError(
             f"Cannot write {target}: {error.strerror or error}. "
@@ -30,21 +46,88 @@ def atomic_write(target: Path) -> Iterator[Path]:
         ) from error
 
 
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def move_into_place(targets: Mapping[Path, Path], stale: Sequence[Path] = ()) -> None:
+    """Rename each staged path to its target and delete the `stale` files: all of that, or nothing."""
+    for staged, target in targets.items():
+        _take_over_permissions(staged, target)
+        _flush(staged, deep=target.exists())
+    set_aside = []
+    with ExitStack() as undo:
+        for path in [*stale, *_in_the_way(targets)]:
+            hidden = _hidden_beside(path)
+            os.replace(path, hidden)
+            undo.callback(os.replace, hidden, path)
+            set_aside.append(hidden)
+        for staged, target in targets.items():
+            _create_folders(target.parent, undo)
+            is_new = not os.path.lexists(target)
+            _rename(staged, target)
+            if is_new:
+                undo.callback(_delete, target)
+        undo.pop_all()
+    for hidden in set_aside:
+        _delete(hidden)
 
 
-def _swap_folder(staged: Path, target: Path) -> None:
-    # A folder cannot be renamed over another, so the old one steps aside and returns if that fails.
-    old = staged.with_name(f"{staged.name}.old")
-    os.replace(target, old)
+def _in_the_way(targets: Mapping[Path, Path]) -> list[Path]:
+    """One file can be renamed over another. A folder cannot, and several files must be able to return."""
+    if len(targets) == 1 and not any(staged.is_dir() for staged in targets):
+        return []
+    return [target for target in targets.values() if os.path.lexists(target)]
+
+
+def _take_over_permissions(staged: Path, target: Path) -> None:
+    if not target.exists():
+        return
+    old = target.stat()
+    # Only some users may give a file away, and some file systems have no permissions.
+    with suppress(OSError):
+        os.chown(staged, -1, old.st_gid)
+        os.chown(staged, old.st_uid, -1)
+    with suppress(OSError):
+        shutil.copymode(target, staged)
+
+
+def _flush(path: Path, deep: bool) -> None:
+    """A folder's many files are worth the wait only where they replace something."""
+    inside = list(path.rglob("*")) if deep and path.is_dir() else []
+    for entry in [*inside, path]:
+        descriptor = os.open(entry, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _hidden_beside(path: Path) -> Path:
+    return path.with_name(f".{path.name[:_NAME_LENGTH]}.{secrets.token_hex(4)}")
+
+
+def _create_folders(folder: Path, undo: ExitStack) -> None:
+    if not folder.is_dir():
+        _create_folders(folder.parent, undo)
+        folder.mkdir()
+        undo.callback(folder.rmdir)
+
+
+def _rename(staged: Path, target: Path) -> None:
     try:
         os.replace(staged, target)
-    except BaseException:
-        os.replace(old, target)
-        raise
-    shutil.rmtree(old)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        # A linked subfolder may lie on another file system.
+        copy = _hidden_beside(target)
+        try:
+            shutil.copy2(staged, copy)
+            _flush(copy, deep=False)
+            os.replace(copy, target)
+        finally:
+            copy.unlink(missing_ok=True)
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink()

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError
-from hpfilter_train.io.cubes.stack import Stack
-from hpfilter_train.io.formats import SUFFIXES, CubeFormat, format_of
+from hpfilter_train.io.cubes.stored import StoredCube
+from hpfilter_train.io.formats import SUFFIXES, CubeFormat, format_of, geotiff, netcdf, zarr_store
 from hpfilter_train.io.options import ReadOptions, shorten
 from hpfilter_train.io.source import Source
 from hpfilter_train.io.tables.joining import joined
@@ -17,25 +17,70 @@ from hpfilter_train.io.tables.source import TableSource
 from hpfilter_train.io.tables.table import Table
 
 # Cells and names, before any of them has a meaning.
-Content = Sheet | Stack
+Content = Sheet | StoredCube
 
 
 def find_files(pattern: str | Path) -> list[Path]:
-    """A file, a Zarr store, the files in a folder, or those that match a pattern."""
+    """A file, a store, the files in a folder, or those that match a pattern."""
     path = Path(pattern).expanduser()
-    if path.is_dir() and path.suffix.lower() != ".zarr":
-        visible = (one for one in path.iterdir() if not one.name.startswith("."))
-        found = sorted(one for one in visible if one.name.lower().endswith(SUFFIXES))
+    if path.is_dir() and not _is_store(path):
+        found = _files_in(path)
     elif path.exists():
         found = [path]
     else:
-        found = sorted(map(Path, glob.glob(str(path), recursive=True)))
+        matches = map(Path, glob.glob(str(path), recursive=True))
+        found = sorted({one for match in matches for one in _expanded(match)})
+        found = _rasters_among(found) or found
     if not found:
         problem = "holds no file of a known format" if path.is_dir() else "does not exist"
         raise InputError(f"{pattern} {problem}. Give a file, a folder, or a pattern in quotes such as 'data/*.csv'.")
     if len({format_of(one) for one in found}) > 1:
         raise InputError(f"{pattern} covers files of several formats. Narrow it with a pattern such as 'data/*.csv'.")
     return found
+
+
+def _is_store(folder: Path) -> bool:
+    """Whether a folder is one input, and no collection of them."""
+    return folder.suffix.lower() in zarr_store.SUFFIXES
+
+
+def _expanded(match: Path) -> list[Path]:
+    """A pattern may match the folders of scenes."""
+    return _files_in(match) if match.is_dir() and not _is_store(match) else [match]
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """Those of a known format. If it has none of its own, the rasters below it, as in a folder for each scene."""
+    known = [path for path in _visible_in(folder) if path.name.lower().endswith(SUFFIXES)]
+    return _rasters_among(known) or known or _rasters_below(folder, seen=set())
+
+
+def _rasters_below(folder: Path, seen: set[Path]) -> list[Path]:
+    # A link may lead back up.
+    seen.add(folder.resolve())
+    found = []
+    for path in _visible_in(folder):
+        if path.is_dir() and path.resolve() not in seen:
+            found += _rasters_below(path, seen)
+        elif _is_raster(path):
+            found.append(path)
+    return found
+
+
+def _rasters_among(paths: list[Path]) -> list[Path]:
+    """Scenes come with metadata, pictures and lists of dates, which are no input. Other cubes might be."""
+    rasters = [path for path in paths if _is_raster(path)]
+    has_other_cubes = any(path.name.lower().endswith((*netcdf.SUFFIXES, *zarr_store.SUFFIXES)) for path in paths)
+    return rasters if len(rasters) > 1 and not has_other_cubes else []
+
+
+def _is_raster(path: Path) -> bool:
+    return path.suffix.lower() in geotiff.READ_SUFFIXES
+
+
+def _visible_in(folder: Path) -> list[Path]:
+    with reading(folder):
+        return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
 
 
 @contextmanager
@@ -66,7 +111,11 @@ def read_files(paths: list[Path], options: ReadOptions, notes: list[str]) -> Con
 
 
 def names_in(content: Content) -> list[Hashable]:
-    return list(content.frame.columns if isinstance(content, Sheet) else content.pieces[0].variables)
+    if isinstance(content, Sheet):
+        return list(content.frame.columns)
+    from hpfilter_train.io.cubes.bands import Bands
+
+    return list(dict.fromkeys([*content.dataset.variables, *Bands.of(content).all_names]))
 
 
 def interpret(content: Content, options: ReadOptions, notes: list[str]) -> Source:

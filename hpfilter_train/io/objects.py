@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from hpfilter_train.errors import InputError
-from hpfilter_train.io.cubes.stack import find_time
+from hpfilter_train.io.cubes.stored import find_time
 from hpfilter_train.io.files import Content, interpret
 from hpfilter_train.io.options import ReadOptions
 from hpfilter_train.io.source import Filled, Source
@@ -198,8 +198,8 @@ def _times_of_rows(times: ArrayLike | None, count: int, steps: int) -> ArrayLike
 
 
 def _dataset(data: "xr.Dataset", options: ReadOptions, notes: list[str]) -> Adapted:
+    from hpfilter_train.io.cubes.filled import FilledCube
     from hpfilter_train.io.cubes.running import running
-    from hpfilter_train.io.cubes.source import FilledCube
 
     def restore(filled: Filled) -> object:
         assert isinstance(filled, FilledCube)

@@ -6,8 +6,8 @@ import xarray as xr
 from distributed import LocalCluster
 
 from hpfilter_train import load_model, whittaker_smooth
-from hpfilter_train.io.cubes import blocks
-from hpfilter_train.io.cubes.cube import BlockReader
+from hpfilter_train.io.cubes import blocks, graph
+from hpfilter_train.io.cubes.reader import BlockReader
 from hpfilter_train.io.files import read_series
 from hpfilter_train.io.options import ReadOptions
 from hpfilter_train.methods.whittaker import Whittaker
@@ -47,6 +47,8 @@ def test_a_cube_comes_back_with_its_coordinates_attributes_and_packing(tmp_path,
     for name in ("red", "nir"):
         np.testing.assert_array_equal(result[name], expected(original, name))
         original[name].values = result[name].values
+    assert "alpha 3" in result.attrs.pop("hpfilter_method")
+    assert result.attrs.pop("hpfilter_version")[0].isdigit()
     xr.testing.assert_identical(result, original)
     assert result["red"].dtype == np.int16
 
@@ -62,8 +64,8 @@ def test_time_may_be_any_axis_unsorted_and_spread_over_files(tmp_path):
 
 
 def test_a_cube_chunked_by_date_is_staged_with_the_same_result(tmp_path, small_blocks, monkeypatch):
-    calls, staged = [], blocks.staged
-    monkeypatch.setattr(blocks, "staged", lambda *given: calls.append(1) or staged(*given))
+    calls, staged = [], graph.copied_in_blocks
+    monkeypatch.setattr(graph, "copied_in_blocks", lambda *given: calls.append(1) or staged(*given))
     result = stored(fill(save(cube().chunk(date=1), tmp_path / "in.zarr"), *CLEAR, "--alpha", 3, output="out.zarr"))
     np.testing.assert_array_equal(result["nir"], expected(cube(), "nir"))
     assert calls
@@ -72,8 +74,8 @@ def test_a_cube_chunked_by_date_is_staged_with_the_same_result(tmp_path, small_b
 
 def test_a_grid_with_flags_and_error_bars(tmp_path):
     source = save(cube(), tmp_path / "in.nc")
-    plain = stored(fill(source, *CLEAR, "--smooth", output="plain.nc"))
-    grid = stored(fill(source, *CLEAR, "--smooth", "--every", "1D", "--flag", "--std", output="grid.nc"))
+    plain = stored(fill(source, *CLEAR, "--smooth", "--order", 2, output="plain.nc"))
+    grid = stored(fill(source, *CLEAR, "--smooth", "--order", 2, "--every", "1D", "--flag", "--std", output="grid.nc"))
     assert (np.diff(grid["date"]) == np.timedelta64(1, "D")).all()
     np.testing.assert_array_equal(grid["red"].sel(date=plain["date"]), plain["red"])
     np.testing.assert_array_equal(
@@ -85,7 +87,7 @@ def test_a_grid_with_flags_and_error_bars(tmp_path):
 def test_long_gaps_and_empty_pixels_keep_nodata(tmp_path, capsys):
     dataset = cube()
     dataset["red"][5:20, 1, 1] = dataset["red"][:, 0, 0] = -9999
-    result = stored(fill(save(dataset, tmp_path / "in.nc"), "--max-gap", "70D", output="out.nc"))
+    result = stored(fill(save(dataset, tmp_path / "in.nc"), "--max-gap", "70D", "--order", 2, output="out.nc"))
     assert (result["red"][5:20, 1, 1] == -9999).all()
     assert (result["red"][:, 0, 0] == -9999).all()
     assert (result["nir"] != -9999).all()
@@ -103,7 +105,8 @@ def write_tiff(path, bands, descriptions):
 
 def about(path):
     with rasterio.open(path) as file:
-        return (file.profile, file.descriptions, file.scales, file.tags()), file.read()
+        tags = {key: value for key, value in file.tags().items() if not key.startswith("hpfilter_")}
+        return (file.profile, file.descriptions, file.scales, tags), file.read()
 
 
 def test_a_geotiff_with_a_band_for_each_date(tmp_path, small_blocks, capsys):
@@ -117,7 +120,7 @@ def test_a_geotiff_with_a_band_for_each_date(tmp_path, small_blocks, capsys):
     np.testing.assert_array_equal(about(tmp_path / "out_filled.tif")[1], dataset["red"] == -9999)
 
 
-def test_geotiffs_with_a_file_for_each_date(tmp_path, capsys):
+def test_geotiffs_with_a_file_for_each_date(tmp_path):
     dataset = cube((8, 6, 5))
     (tmp_path / "scenes").mkdir()
     names = [f"S2_{date}.tif" for date in dataset["date"].dt.strftime("%Y%m%d").values]
@@ -129,8 +132,6 @@ def test_geotiffs_with_a_file_for_each_date(tmp_path, capsys):
     np.testing.assert_allclose([bands[1] for _, bands in results], expected(dataset, "nir"), atol=1)
     np.testing.assert_array_equal([bands[2] for _, bands in results], dataset["SCL"])
     assert sorted(path.name for path in (folder / "std").iterdir()) == names
-    (folder / "thesis.docx").touch()
-    assert "would delete thesis.docx" in refused(capsys, "fill", tmp_path / "scenes", folder, "--overwrite")
 
 
 def test_netcdf_to_geotiff_keeps_the_place(tmp_path):

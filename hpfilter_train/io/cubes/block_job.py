@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from hpfilter_train.errors import Caller, called_by
-from hpfilter_train.io.cubes.cube import BlockReader
 from hpfilter_train.io.cubes.halos import Span, pixel_positions
-from hpfilter_train.io.cubes.packing import Packing
+from hpfilter_train.io.cubes.packing import OPEN, Packing
+from hpfilter_train.io.cubes.reader import BlockReader
 from hpfilter_train.io.layers import FLAG, Written, count_empty
 from hpfilter_train.io.source import Job
 from hpfilter_train.threads import one_thread
@@ -19,8 +19,13 @@ from hpfilter_train.threads import one_thread
 _MOST_BLOCKS = 1 << 15
 
 
-def layer_dtype(suffix: str) -> type:
-    return bool if suffix == FLAG else np.float32
+def layer_dtype(suffix: str) -> np.dtype:
+    return np.dtype(bool if suffix == FLAG else np.float32)
+
+
+def total_counts(tally: Path) -> list[int]:
+    """Over all blocks: the cells that are filled, those that stay empty, and the series with an empty channel."""
+    return np.sum([np.load(counts) for counts in tally.iterdir()], axis=0).tolist()
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,8 @@ class BlockJob:
             return self._run(stored, block_id[1:])
 
     def _run(self, stored: tuple[np.ndarray, ...], index: tuple[int, ...]) -> dict[Hashable, np.ndarray]:
-        timeline, shape = self.reader.timeline, stored[0].shape[1:]
+        timeline = self.reader.timeline
+        shape = stored[0].shape[1:]
         flat = [cells.reshape(len(cells), -1) for cells in stored]
         series, values = self.reader.read(flat)
         part = int(np.ravel_multi_index(index, (_MOST_BLOCKS,) * len(index))) if index else 0
@@ -80,12 +86,16 @@ class BlockJob:
     def _packed(self, name: Hashable, filled: np.ndarray, values: np.ndarray, stored: np.ndarray) -> np.ndarray:
         packing = self.packings[name]
         cells = packing.pack(filled)
-        if self.job.grid is not None or not (packing.lossy or packing.empty is None):
+        if self.job.grid is not None or packing.is_exact:
             return cells
-        # Observed cells keep their stored bits, and so do those that have no way to be empty.
+        # Observed cells keep their stored bits.
         kept = np.zeros(values.shape, bool) if self.job.layers.smooth else ~np.isnan(values)
         if packing.empty is None:
+            # So do the cells that have no way to be empty.
             kept |= np.isnan(filled)
+        elif packing.valid != OPEN:
+            # A code outside the valid range already reads as empty, and tells why.
+            kept |= np.isnan(filled) & packing.is_invalid(stored)
         return np.where(kept, stored, cells)
 
 

@@ -1,75 +1,94 @@
 """Cuts a cube into blocks that hold whole series and fit in memory, however the file is chunked."""
 
 import math
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-from hpfilter_train.errors import InputError
-from hpfilter_train.io.cubes.stack import Compute, Result, Stack, to_zarr
+import numpy as np
+import xarray as xr
 
-BLOCK_CELLS, STAGING_CELLS = 1 << 22, 1 << 24
+from hpfilter_train.io.cubes.stored import Window
+
+BLOCK_CELLS = 1 << 22
+# Of a block whose method needs all series, or as many as possible.
+TOGETHER_CELLS = 1 << 22
 # Reading each stored chunk more often than this costs more than copying the cube once.
 MOST_REREADS = 4
+Sizes = Mapping[Hashable, int]
 
 
 @dataclass(frozen=True)
-class Plan:
-    shape: dict[Any, int]  # of a block, without time
-    stored: dict[Any, int]  # of a chunk in the file, with time
+class Blocking:
+    """How a cube is cut. Every block has all dates."""
+
+    space: Sizes  # of the cube
+    block: Sizes  # the last block along a dimension may be smaller
+    stored: Sizes  # of a chunk in the file, with time
+
+    @property
+    def chunks(self) -> tuple[tuple[int, ...], ...]:
+        """For each dimension of space, the sizes of its blocks."""
+        return tuple(
+            tuple(min(self.block[dim], size - start) for start in range(0, size, self.block[dim]))
+            for dim, size in self.space.items()
+        )
+
+    @property
+    def count(self) -> int:
+        return math.prod(map(len, self.chunks))
 
     @property
     def rereads(self) -> int:
-        return math.prod(-(-self.stored[dim] // size) for dim, size in self.shape.items())
+        """The number of blocks that share a stored chunk."""
+        return math.prod(math.ceil(self.stored[dim] / size) for dim, size in self.block.items())
+
+    def window(self, number: int) -> Window:
+        """Of a block, counted row by row."""
+        index = np.unravel_index(number, tuple(map(len, self.chunks)))
+        starts = [int(at) * self.block[dim] for at, dim in zip(index, self.space, strict=True)]
+        return tuple(
+            slice(start, min(start + self.block[dim], size))
+            for start, (dim, size) in zip(starts, self.space.items(), strict=True)
+        )
 
 
-def plan(stack: Stack, name: Any, space: dict[Any, int], cells_per_pixel: int) -> Plan:
-    variable = stack.pieces[0][name]
-    preferred = variable.chunksizes or variable.encoding.get("preferred_chunks", {})
-    stored = {dim: preferred.get(dim, 1) for dim in variable.dims}
-    stored = {
-        dim: min(variable.sizes[dim], max(size) if isinstance(size, tuple) else size) for dim, size in stored.items()
-    }
-    pixels, shape = max(1, BLOCK_CELLS // cells_per_pixel), {dim: stored[dim] for dim in space}
-    # From the stored chunk: split it along its first axes, or join neighbours along its last.
-    for dim in space:
-        shape[dim] = -(-shape[dim] // min(shape[dim], -(-math.prod(shape.values()) // pixels)))
-    for dim in reversed(space):
-        shape[dim] = min(space[dim], shape[dim] * max(1, pixels // math.prod(shape.values())))
-    return Plan(shape, stored)
+def stored_chunk(variable: xr.Variable) -> dict[Hashable, int]:
+    """A file without chunks gives any cell as cheaply as its neighbours."""
+    sizes = variable.chunksizes or variable.encoding.get("preferred_chunks", {})
+    return {dim: min(size, int(np.max(sizes.get(dim, 1)))) for dim, size in variable.sizes.items()}
 
 
-def chunked(stack: Stack, shape: dict[Any, int], steps: int = -1) -> Any:
-    """One Dask-backed dataset, with `steps` dates in a chunk."""
-    import xarray as xr
-
-    pieces = [piece.chunk(shape | {stack.time: steps}) for piece in stack.pieces]
-    if len(pieces) == 1:
-        return pieces[0]
-    try:
-        joined = xr.concat(pieces, stack.time, data_vars="minimal", coords="minimal", compat="override", join="exact")
-    except ValueError as error:
-        raise InputError(f"The files do not share one grid: {str(error).splitlines()[0]}. Fill them apart.") from error
-    return joined.chunk({stack.time: steps})
+def along_chunks(sizes: Sizes, stored: Sizes, most: int) -> dict[Hashable, int]:
+    """A block of about `most` cells: the stored chunk, split along its first axes or repeated along its last."""
+    block = {dim: stored[dim] for dim in sizes}
+    for dim in sizes:
+        parts = min(block[dim], math.ceil(math.prod(block.values()) / most))
+        block[dim] = math.ceil(block[dim] / parts)
+    for dim in reversed(list(sizes)):
+        repeats = max(1, most // math.prod(block.values()))
+        block[dim] = min(sizes[dim], block[dim] * repeats)
+    return block
 
 
-def staged(stack: Stack, layout: Plan, names: list[Any], folder: Path, compute: Compute) -> Any:
-    """Like `chunked`, but `names` are first copied to `folder`, in chunks that each belong to one block."""
-    import dask
-    import xarray as xr
+def near_square(space: Sizes, stored: Sizes, pixels: int, halo: int) -> dict[Hashable, int]:
+    """A block of an image, with as short an edge as its chunks allow: each pixel of its halo is fitted once more."""
+    block = {}
+    side = math.isqrt(pixels)
+    for dim in sorted(space, key=lambda dim: space[dim]):
+        side = max(side, 2 * halo)
+        block[dim] = min(space[dim], side)
+        if side < space[dim]:
+            block[dim] = along_chunks({dim: space[dim]}, stored, side)[dim]
+        else:
+            # A narrow image leaves room for the other side.
+            side = pixels // space[dim]
+    return {dim: block[dim] for dim in space}
 
-    dataset = chunked(stack, layout.shape)
-    whole = {dim: -(-layout.stored[dim] // size) * size for dim, size in layout.shape.items()}
-    steps = layout.stored[stack.time] * max(1, STAGING_CELLS // math.prod(whole.values()) // layout.stored[stack.time])
-    source = chunked(stack, whole, steps)
-    names = [name for name in names if source[name].dims == source[names[0]].dims]
-    copy = xr.Dataset({f"v{at}": (source[name].dims, source[name].data) for at, name in enumerate(names)})
-    copy = Result(copy, stack, [], [], False).portable(())
-    for variable in copy.data_vars.values():
-        variable.encoding["chunks"] = [layout.shape.get(dim, variable.chunksizes[dim][0]) for dim in variable.dims]
-    with dask.config.set({"array.chunk-size": "1GiB"}):
-        compute(to_zarr(copy, folder, 2))
-    copy = xr.open_zarr(folder, chunks=None, mask_and_scale=False, consolidated=False).chunk(
-        layout.shape | {stack.time: -1}
-    )
-    return dataset.assign({name: dataset[name].copy(data=copy[f"v{at}"].data) for at, name in enumerate(names)})
+
+def whole_rows(space: Sizes, pixels: int) -> dict[Hashable, int]:
+    """A block that depends on the cube's size alone, not on how it is stored."""
+    block = {}
+    for dim in reversed(list(space)):
+        block[dim] = min(space[dim], pixels)
+        pixels = max(1, pixels // space[dim])
+    return {dim: block[dim] for dim in space}

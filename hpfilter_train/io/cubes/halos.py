@@ -4,13 +4,12 @@ import math
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-import dask
 import dask.array as da
 import numpy as np
 
 from hpfilter_train.data.series import Series
-from hpfilter_train.io.cubes import blocks
 from hpfilter_train.io.cubes.cube import Cube
+from hpfilter_train.io.cubes.lazy_cells import window_shape
 
 SAMPLED_CELLS = 6_000_000
 # Many patches show more of the image, and wide ones more of a pixel's surroundings.
@@ -54,16 +53,14 @@ def sample_patches(cube: Cube, halo: int) -> Series:
 
     The patches get positions side by side, too far apart to see each other.
     """
-    arrays = cube.inputs(blocks.chunked(cube.stack, cube.plan().shape))
-    steps, height, width = arrays[0].shape
+    steps = len(cube.stamps)
+    height, width = cube.space.values()
     pixels = max(1, SAMPLED_CELLS // (steps * len(cube.channels)))
     windows = _windows(height, width, pixels)
-    lazy = [[array[:, rows, columns] for array in arrays] for rows, columns in windows]
     patches: list[Series] = []
     left = 0
-    for stored in dask.compute(*lazy, scheduler="synchronous"):
-        series, _ = cube.reader.read([cells.reshape(steps, -1) for cells in stored])
-        shape = stored[0].shape[1:]
+    for window, series in zip(windows, cube.read_windows(windows), strict=True):
+        shape = window_shape(window)
         if series.observed.any() and sum(map(len, patches)) < pixels:
             patches.append(replace(series, positions=pixel_positions(shape) + np.array([0, left])))
             left += shape[1] + halo
@@ -76,7 +73,7 @@ def sample_patches(cube: Cube, halo: int) -> Series:
 def _windows(height: int, width: int, pixels: int) -> list[tuple[slice, slice]]:
     """Windows that hold about twice `pixels`, since some may be empty, in a fixed random order."""
     if height * width <= pixels:
-        return [(slice(None), slice(None))]
+        return [(slice(0, height), slice(0, width))]
     side = max(math.isqrt(pixels // PATCHES), min(NARROWEST_PATCH, math.isqrt(pixels)))
     tall = min(height, side)
     wide = min(width, side * side // tall)

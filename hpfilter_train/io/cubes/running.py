@@ -9,7 +9,7 @@ from dask.callbacks import Callback
 from tqdm import tqdm
 
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.io.cubes.stack import Compute
+from hpfilter_train.io.cubes.stored import Compute
 
 CONNECTION_SECONDS = 20
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpfilter_train.errors import InputError
-from hpfilter_train.io.cubes.stack import Compute, Result, Stack
+from hpfilter_train.io.cubes.stored import Compute, CubeOutput, StoredCube
 from hpfilter_train.io.formats import delimited, excel, geotiff, netcdf, npz, parquet, zarr_store
 from hpfilter_train.io.options import ReadOptions
 from hpfilter_train.io.tables.sheet import Sheet
@@ -24,8 +24,8 @@ class TableFormat:
 @dataclass(frozen=True)
 class CubeFormat:
     suffixes: tuple[str, ...]
-    read: Callable[[list[Path], ReadOptions, list[str]], Stack]
-    write: Callable[[Result, Path, Compute], None]
+    read: Callable[[list[Path], ReadOptions, list[str]], StoredCube]
+    write: Callable[[CubeOutput, Path, Compute], None]
     needs: tuple[str, ...]  # libraries of the geo extra
 
 
@@ -34,7 +34,7 @@ FORMATS: tuple[TableFormat | CubeFormat, ...] = (
     TableFormat(excel.SUFFIXES, excel.read, excel.write),
     TableFormat(parquet.SUFFIXES, parquet.read, parquet.write),
     TableFormat(npz.SUFFIXES, npz.read, npz.write, only_from_itself=True),
-    CubeFormat(geotiff.SUFFIXES, geotiff.read, geotiff.write, needs=("xarray", "dask", "rioxarray", "zarr")),
+    CubeFormat(geotiff.READ_SUFFIXES, geotiff.read, geotiff.write, needs=("xarray", "dask", "rioxarray", "zarr")),
     CubeFormat(netcdf.SUFFIXES, netcdf.read, netcdf.write, needs=("xarray", "dask", "netCDF4", "zarr")),
     CubeFormat(zarr_store.SUFFIXES, zarr_store.read, zarr_store.write, needs=("xarray", "dask", "zarr")),
 )
@@ -64,6 +64,8 @@ def table_format(path: Path) -> TableFormat:
 def cube_format(path: Path) -> CubeFormat:
     """A path without an ending is a folder of GeoTIFFs."""
     found = format_of(path if path.suffix else Path("folder.tif"))
-    if not isinstance(found, CubeFormat):
-        raise InputError(f"A cube cannot be written as {path.name}. Give the output the input's ending.")
+    if not isinstance(found, CubeFormat) or path.suffix.lower() == geotiff.JPEG_2000:
+        raise InputError(
+            f"A cube cannot be written as {path.name}. Use .nc, .zarr or .tif, or no ending for a folder of GeoTIFFs."
+        )
     return found

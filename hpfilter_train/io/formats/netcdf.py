@@ -1,28 +1,58 @@
 """NetCDF cubes."""
 
-from pathlib import Path
+from __future__ import annotations
 
-from hpfilter_train.io.cubes.stack import Compute, Result, Stack, find_time
+import json
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from hpfilter_train.io.cubes import classic_netcdf
+from hpfilter_train.io.cubes.stored import Compute, CubeOutput, StoredCube
 from hpfilter_train.io.options import ReadOptions
 
-SUFFIXES = (".nc", ".nc4", ".cdf")
-
-
-def read(paths: list[Path], options: ReadOptions, notes: list[str]) -> Stack:
-    import netCDF4
+if TYPE_CHECKING:
     import xarray as xr
 
-    with netCDF4.Dataset(paths[0]) as root:
-        if root.groups:
-            notes.append(f"the groups {', '.join(root.groups)} are neither read nor written")
-    settings = {"engine": "netcdf4", "mask_and_scale": False, "decode_timedelta": False, "cache": False}
-    return find_time([xr.open_dataset(path, **settings) for path in paths], options, notes)  # type: ignore[arg-type]
+SUFFIXES = (".nc", ".nc4", ".cdf")
+_COMPRESSION = ("zlib", "complevel", "shuffle", "compression")
 
 
-def write(result: Result, path: Path, compute: Compute) -> None:
-    dataset = result.portable(("zlib", "complevel", "shuffle", "compression"))
-    for variable in dataset.data_vars.values():
-        # Writing a block then touches no other block's chunks.
-        if variable.chunks and variable.ndim and variable.dtype.kind in "iuf":
-            variable.encoding["chunksizes"] = tuple(sizes[0] for sizes in variable.chunks)
-    compute(dataset.to_netcdf(path, engine="netcdf4", compute=False))
+def read(paths: list[Path], options: ReadOptions, notes: list[str]) -> StoredCube:
+    from hpfilter_train.io.cubes.containers import read_cube
+
+    for path in paths:
+        classic_netcdf.require_complete(path)
+    return read_cube(paths, "netcdf4", options, notes)
+
+
+def write(output: CubeOutput, path: Path, compute: Compute) -> None:
+    from hpfilter_train.io.cubes.containers import write_cube
+
+    def write_group(dataset: xr.Dataset, group: str | None) -> object:
+        dataset = dataset.copy()
+        dataset.attrs = _storable(dataset.attrs)
+        for variable in dataset.variables.values():
+            variable.attrs = _storable(variable.attrs)
+            if variable.chunks and variable.dtype.kind in "iufb":
+                # Writing a block then touches no other block's chunks.
+                variable.encoding["chunksizes"] = tuple(sizes[0] for sizes in variable.chunks)
+        unlimited = set(dataset.encoding.get("unlimited_dims", ())) & set(dataset.dims)
+        mode: Literal["w", "a"] = "w" if group is None else "a"
+        return dataset.to_netcdf(path, mode, group=group, engine="netcdf4", unlimited_dims=unlimited, compute=False)
+
+    write_cube(output, path, "netcdf4", write_group, _COMPRESSION, compute)
+
+
+def _storable(attrs: Mapping[Hashable, object]) -> dict[Hashable, object]:
+    """Zarr's attributes may be any JSON. What NetCDF has no type for is kept as JSON text."""
+    return {key: value if _has_a_type(value) else json.dumps(value, default=str) for key, value in attrs.items()}
+
+
+def _has_a_type(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        are_numbers = all(isinstance(item, int | float | np.number) and not isinstance(item, bool) for item in value)
+        return are_numbers or all(isinstance(item, str) for item in value)
+    return isinstance(value, str | bytes | int | float | np.number | np.ndarray) and not isinstance(value, bool)
