@@ -5,13 +5,13 @@ from dataclasses import replace
 import torch
 
 from hpfilter_train.data.quantities import Kind, Quantity
-from hpfilter_train.data.series import Step
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.filling.default import default_method
 from hpfilter_train.filling.kinds import given_for, parse_bounds, parse_kinds
 from hpfilter_train.filling.options import Duration, FillOptions
-from hpfilter_train.io.options import parse_duration, shorten
+from hpfilter_train.io.options import shorten
 from hpfilter_train.io.source import Source
+from hpfilter_train.io.timeline import Timeline
 from hpfilter_train.methods.bounds import NotBelowZero
 from hpfilter_train.methods.error_bars import with_error_bars
 from hpfilter_train.methods.kinds.request import Given, Request
@@ -51,7 +51,7 @@ def choose_method(options: FillOptions, model: Model, source: Source, device: to
     if isinstance(model, TrainedModel):
         return _trained(model, options, source, given)
     if options.smoother_options:
-        return WithKinds(_plain_smoother(options, source.timeline.step, device), Request(given, informed=False))
+        return WithKinds(_plain_smoother(options, source.timeline, device), Request(given, informed=False))
     method = _with_requested_errors(default_method(options, source) if model is None else model, options)
     if options.independent:
         return WithOwnKinds(method, Request(given, guess=True), unfitted=method)
@@ -84,9 +84,9 @@ def _is_untrained(kind: Kind | None, trained: Quantity) -> bool:
     return trained.is_encoded or replace(trained, kind=kind).is_encoded
 
 
-def _plain_smoother(options: FillOptions, step: Step, device: torch.device) -> Method:
+def _plain_smoother(options: FillOptions, timeline: Timeline, device: torch.device) -> Method:
     order = options.order or DEFAULT_ORDER
-    alpha = options.alpha if options.period is None else _alpha_for(options.period, step, order)
+    alpha = options.alpha if options.period is None else _alpha_for(options.period, timeline, order)
     if options.one_sided:
         return OneSidedWhittaker(alpha, order, device)
     smoother: Method = Whittaker(alpha, order, device)
@@ -96,8 +96,9 @@ def _plain_smoother(options: FillOptions, step: Step, device: torch.device) -> M
     return NotBelowZero(smoother) if alpha is None else smoother
 
 
-def _alpha_for(period: Duration, step: Step, order: int) -> float:
-    steps = parse_duration(period, spelled("period"), step.unit != "units") / step
+def _alpha_for(period: Duration, timeline: Timeline, order: int) -> float:
+    step = timeline.step
+    steps = timeline.parse_length(period, spelled("period")) / step
     if steps < 2:
         raise InputError(
             f"{spelled('period', str(period))} is shorter than two of the data's steps of {step}, so the data cannot "

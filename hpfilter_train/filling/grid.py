@@ -11,7 +11,6 @@ import pandas as pd
 from hpfilter_train.data.series import SECONDS, Step
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.filling.options import Duration, Moment
-from hpfilter_train.io.options import parse_duration
 from hpfilter_train.io.tables.local_time import local_clock
 from hpfilter_train.io.timeline import Timeline, as_numbers
 
@@ -96,7 +95,7 @@ def make_grid(every: Duration, origin: Moment | None, timeline: Timeline, most: 
     The grid is on the clock that `local_clock` gives for its step.
     """
     dated = timeline.clock.dtype.kind == "M"
-    spacing = _spacing(every, dated)
+    spacing = _spacing(every, timeline)
     whole_days = not isinstance(spacing, Fixed) or spacing.length % SECONDS_IN_DAY == 0
     clock = local_clock(timeline, whole_days)
     anchor = _first_round_time(clock, spacing) if origin is None else _read_origin(origin, timeline)
@@ -126,13 +125,14 @@ def make_grid(every: Duration, origin: Moment | None, timeline: Timeline, most: 
     return grid
 
 
-def _spacing(every: Duration, dated: bool) -> Spacing:
+def _spacing(every: Duration, timeline: Timeline) -> Spacing:
+    dated = timeline.clock.dtype.kind == "M"
     text = str(every).strip().lower()
     if dated and re.fullmatch(r"(1 *)?dekads?", text):
         return Dekads()
     if dated and (business := re.fullmatch(r"([1-9]\d*)? *b", text)):
         return BusinessDays(int(business[1] or 1))
-    step = parse_duration(every, spelled("every"), dated)
+    step = timeline.parse_length(every, spelled("every"))
     if not _can_be_counted(step):
         raise InputError(f"Cannot count out {spelled('every', every)}. Give whole months, or a step of at least 1ms.")
     return Months(int(step.size)) if step.unit == "months" else Fixed(step.size)

@@ -1,9 +1,10 @@
 """What the user should know about the rows that a fill writes."""
 
+import math
+
 import numpy as np
 
 from hpfilter_train.data.absent_steps import count_absent
-from hpfilter_train.data.series import Step
 from hpfilter_train.errors import spelled
 from hpfilter_train.filling.options import FillOptions
 from hpfilter_train.io.source import Source
@@ -12,11 +13,13 @@ from hpfilter_train.io.tables.source import TableSource
 from hpfilter_train.io.timeline import Timeline
 
 _SECONDS_IN = {"D": 86400, "h": 3600, "min": 60}
+# A satellite's passes come a few seconds early or late.
+_JITTER = 1e-3
 
 
 def notes_on_rows(source: Source, options: FillOptions, grid: np.ndarray | None) -> tuple[str, ...]:
     if grid is None:
-        return _absent_rows(source.timeline, "row" if isinstance(source, TableSource) else "date")
+        return _absent_rows(source.timeline, _what_a_time_is(source))
     is_own_time = np.isin(grid, local_clock(source.timeline, counts_whole_days(grid)))
     if options.smooth or is_own_time.all() or not is_own_time.any():
         return ()
@@ -26,12 +29,20 @@ def notes_on_rows(source: Source, options: FillOptions, grid: np.ndarray | None)
     )
 
 
+def _what_a_time_is(source: Source) -> str:
+    if not isinstance(source, TableSource):
+        return "date"
+    return "row" if source.table.wide is None else "cell"
+
+
 def _absent_rows(timeline: Timeline, noun: str) -> tuple[str, ...]:
-    times, every = timeline.times, _as_option(timeline.step)
+    times = timeline.times
+    every = _as_option(timeline)
     if every == "1D":
         days = local_clock(timeline, whole_days=True).astype("datetime64[D]")
         if np.is_busday(days).all() and np.ptp(days) >= np.timedelta64(7, "D"):
-            times, every = np.busday_count(days.min(), days), "1B"
+            times = np.busday_count(days.min(), days)
+            every = "1B"
     within_series = np.delete(np.diff(times), timeline.starts[1:-1] - 1)
     absent = int(count_absent(within_series).sum())
     if not absent:
@@ -40,12 +51,15 @@ def _absent_rows(timeline: Timeline, noun: str) -> tuple[str, ...]:
     return (f"{counted} absent from the regular times. {spelled('every', every)} adds and fills what is absent.",)
 
 
-def _as_option(step: Step) -> str | float:
-    if step.unit == "units":
+def _as_option(timeline: Timeline) -> str | float:
+    """The timeline's step, as a user would type it."""
+    step = timeline.step
+    if step.unit == "units" and not timeline.elapsed:
         return float(f"{step.size:.12g}")
     if step.unit == "months":
         return f"{step.size:g}M"
     for unit, seconds in _SECONDS_IN.items():
-        if step.size % seconds == 0:
-            return f"{step.size / seconds:.12g}{unit}"
+        count = round(step.size / seconds)
+        if math.isclose(count * seconds, step.size, rel_tol=_JITTER):
+            return f"{count}{unit}"
     return f"{step.size:.12g}s"

@@ -14,7 +14,6 @@ from hpfilter_train.data.series import Series
 from hpfilter_train.errors import spelled
 from hpfilter_train.filling.grid import ROUNDING, SECONDS_IN_DAY
 from hpfilter_train.filling.options import FillOptions
-from hpfilter_train.io.options import parse_duration
 from hpfilter_train.io.source import Placed
 from hpfilter_train.io.timeline import Timeline, as_numbers, length_of
 from hpfilter_train.methods.kinds.angles import in_convention
@@ -35,7 +34,7 @@ class Reach:
     def of(cls, options: FillOptions, timeline: Timeline) -> Reach:
         if options.max_gap is None:
             return cls(np.inf, options.inside, options.one_sided)
-        step = parse_duration(options.max_gap, spelled("max_gap"), timeline.clock.dtype.kind == "M")
+        step = timeline.parse_length(options.max_gap, spelled("max_gap"))
         longest = length_of(step) * (1 + ROUNDING)
         if step.unit == "months":
             longest += MONTHS_PLAY

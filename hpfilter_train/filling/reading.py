@@ -82,7 +82,7 @@ def _with_inherited(options: ReadOptions, model: TrainedModel, content: Content,
         "quality": [layer for _, layer in per_channel(stored.get("quality"))],
     }
     if isinstance(content, Sheet):
-        columns["id"] = listed(stored.get("id"))
+        columns["id"] = [name for name in listed(stored.get("id")) if not is_none(name)]
     keys = [role for role, names in columns.items() if role in stored and set(map(folded, names)) <= present]
     if "quality" in keys:
         keys += ["clear", "bad_bits"]

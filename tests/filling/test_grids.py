@@ -112,6 +112,13 @@ def test_plain_numbers_take_an_origin_and_lose_no_step_to_rounding():
     np.testing.assert_allclose(regridded(frame, 0.5, origin=0)["time"], [0, 0.5, 1])
 
 
+def test_durations_take_lengths_with_units():
+    whole = ramp(pd.to_timedelta(np.arange(8), "h"))
+    result = hpfilter_train.fill(whole.drop(index=3), every="1h", max_gap="3h", period="4h")
+    assert result["time"].tolist() == whole["time"].tolist()
+    np.testing.assert_allclose(result["x"], whole["x"], atol=1e-9)
+
+
 def test_business_days_add_no_weekend(tmp_path, capsys):
     whole = ramp(pd.bdate_range("2024-03-04", "2024-03-15"))
     source = saved(whole.drop(index=3), tmp_path)

@@ -55,7 +55,7 @@ class GridRows:
         numbers = np.searchsorted(timeline.starts, slots[:, 0], "right") - 1
         shared = series.times.ndim == 1
         clock = timeline.clock[slots[0] if shared else slots]
-        if job.predicts_absent_steps and (widened := with_absent_steps(series, clock)):
+        if job.predicts_absent_steps and series.positions is None and (widened := with_absent_steps(series, clock)):
             series, clock = widened
             estimate = job.estimate(series)
 
@@ -131,6 +131,8 @@ class GridRows:
         return pd.concat([times, left_out], ignore_index=True)
 
     def _times(self, text: bool) -> pd.Series:
+        if self.table.timeline.elapsed:
+            return output.duration_column(self.clock, text)
         if self.clock.dtype.kind != "M":
             return text_column(output.number_text(self.clock)) if text else pd.Series(self.clock)
         wall = self.clock if self.offsets is None else self.clock + self.offsets
