@@ -1,4 +1,6 @@
 normalize: standard  # or none
+kind: null  # such as {wd: angle, rain: amount}; null guesses, and plain turns guessing off
+bounds: null  # such as {rh: "0:100"}
 window: 192  # steps in a training sample
 batch_size: 32
 steps_per_epoch: 100

@@ -22,10 +22,11 @@ from hpfilter_train.training.records import read_mapping
 Config = dict[str, Any]
 FOLDER = CONFIGS
 
+_DATA_OPTIONS = ("path", "kind", "bounds", *(entry.name for entry in fields(ReadOptions)))
 # Outside a sweep, their values are taken as typed, commas and all.
-_VERBATIM = ("resume", "init", "hydra.run.dir", "data.path", *(f"data.{entry.name}" for entry in fields(ReadOptions)))
-# A quoted value, a list, null or an interpolation.
-_HYDRA_SYNTAX = re.compile(r"""['"\[]|null$|.*\${""")
+_VERBATIM = ("resume", "init", "hydra.run.dir", *(f"data.{name}" for name in _DATA_OPTIONS))
+# A quoted value, a list, a dict, null or an interpolation.
+_HYDRA_SYNTAX = re.compile(r"""['"\[]|{.*:.*}$|null$|.*\${""")
 _HARDWARE = ("accelerator", "devices", "num_nodes", "strategy")
 _FREE_WHEN_RESUMING = ("trainer", "callbacks", "logger")
 _HOW_TO_TRUST = "trust=[{}]"

@@ -40,7 +40,10 @@ class WindowSampler:
         self._cumulative_share = counts / counts[-1]
 
     def __call__(self, rng: np.random.Generator) -> Batch:
-        return masked_batch(self._draw, self.masking, rng)
+        return masked_batch(self._draw, self.hide, rng)
+
+    def hide(self, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.series.jointly(self.masking(observed, rng))
 
     def label(self, row: int) -> str:
         return self.series.label(row)

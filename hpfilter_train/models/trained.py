@@ -73,7 +73,7 @@ class TrainedModel:
     def __init__(self, checkpoint: Mapping[str, Any], device: torch.device) -> None:
         self.config = checkpoint["config"]
         self.profile = Profile.from_plain(checkpoint["profile"])
-        self.channels = self.profile.channels
+        self.channels = self.profile.quantities.names
         self.covariates = self.profile.covariate_names
         self.device = device
         # Initial weights are drawn and thrown away, which must not move the caller's random numbers.

@@ -28,7 +28,7 @@ from hpfilter_train.training.module import ReconstructionModule
 from hpfilter_train.training.parts import built_in, section_of
 from hpfilter_train.training.streaming import stacked
 from hpfilter_train.training.task import Task, TaskSettings, TrainingSource, call_data_target
-from hpfilter_train.training.transfer import in_order_of
+from hpfilter_train.training.transfer import as_input, in_order_of
 
 # Longer series are scored in pieces of this many steps.
 LONGEST_SCORED = 1024
@@ -46,6 +46,8 @@ class ReconstructionData(LightningDataModule):
         normalize: `standard` or `none`.
         validation_cells: About how many cells are looked at after each epoch. The test looks at all.
         seed: Of the windows and masks. The held-out cells do not depend on it.
+        kind, bounds: What each channel measures, and its limits, as for `fill`. The model remembers them.
+        earlier: For fine-tuning: the profile of a model whose weights must fit the model for these data.
         options: The reader options of `fill`, `times` for an array, and `max_series` to use a fixed sample.
 
     >>> import numpy as np
@@ -68,6 +70,9 @@ class ReconstructionData(LightningDataModule):
         normalize: str = "standard",
         validation_cells: int = 250_000,
         seed: int = 0,
+        kind: object = None,
+        bounds: object = None,
+        earlier: Profile | None = None,
         **options: object,
     ) -> None:
         super().__init__()
@@ -80,10 +85,12 @@ class ReconstructionData(LightningDataModule):
             steps_per_epoch=steps_per_epoch,
             validation_cells=validation_cells,
             seed=seed,
+            kind=kind,
+            bounds=bounds,
         )
         self._source = TrainingSource.of(data, options)
         self._file_options = _file_options(data, options)
-        self.task = Task.new(self._source, self.settings)
+        self.task = Task.new(self._source, self.settings, earlier)
         self._warn_of_shared_dates()
 
     @classmethod
@@ -91,10 +98,7 @@ class ReconstructionData(LightningDataModule):
         """The data of a run. `earlier` is the profile of the weights that it starts from."""
         # The settings come first, since reading may take long.
         settings = TaskSettings.from_config(config)
-        data = cls(call_data_target(config), **vars(settings))
-        if earlier is not None:
-            data.task = Task.new(data._source, settings, earlier)
-        return data
+        return cls(call_data_target(config), earlier=earlier, **vars(settings))
 
     def _warn_of_shared_dates(self) -> None:
         stream = self._source.stream
@@ -160,7 +164,8 @@ class ReconstructionData(LightningDataModule):
             yield stacked(group)
 
     def _whole(self, series: Series) -> Batch:
-        return to_batch(self.profile.prepare(in_order_of(self.profile, series)))
+        measured = in_order_of(self.profile, series).values
+        return to_batch(as_input(self.profile, series)) | {"measured": torch.tensor(measured, dtype=torch.float64)}
 
     def _scored(self, holdout: Holdout) -> Iterable[Batch]:
         holdout = holdout.in_windows(LONGEST_SCORED)

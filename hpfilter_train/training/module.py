@@ -21,6 +21,8 @@ from hpfilter_train.building import Section, build, require_fraction, targets_in
 from hpfilter_train.data.batch import Batch, real_steps
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.errors import InputError, spelled
+from hpfilter_train.methods.kinds.coding import decode
+from hpfilter_train.methods.kinds.estimates import days_per_step
 from hpfilter_train.models.checkpoint import FORMAT_VERSION, find_checkpoint, read_checkpoint, require_trusted
 from hpfilter_train.models.reconstructor import Reconstructor
 from hpfilter_train.models.trained import TrainedModel
@@ -194,10 +196,14 @@ class ReconstructionModule(LightningModule):
         return fit
 
     def predict_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        """The batch without its gaps, `[B, T, C]` in the data's own units. Padding is NaN."""
-        filled = batch["values"].where(batch["observed"], self(batch))
-        filled = filled.where(real_steps(batch["lengths"], filled), torch.nan)
-        return torch.from_numpy(self.profile.normalization.undo(filled.cpu().numpy()))
+        """A batch of `predict_dataloader` without its gaps, `[B, T, C]` in the data's own units. Padding is NaN."""
+        if "measured" not in batch:
+            raise InputError("predict fills whole series. Give it the ReconstructionData, or its predict_dataloader().")
+        measured = batch["measured"].cpu().double()
+        fit = torch.from_numpy(self.profile.normalization.undo(self(batch).float().cpu().numpy()))
+        days = batch["times"].cpu().double() * days_per_step(self.profile.step)
+        filled = measured.where(~measured.isnan(), decode(fit, measured, days, self.profile.quantities))
+        return filled.where(real_steps(batch["lengths"], filled), torch.nan)
 
     def _score(self, fit: Tensor, batch: Batch) -> None:
         self.errors.update(fit, batch["target"], batch["hidden"])

@@ -19,7 +19,7 @@ from hpfilter_train.data.sampling import WindowSampler, masked_batch, window_ste
 from hpfilter_train.data.series import Series, Step
 from hpfilter_train.errors import InputError
 from hpfilter_train.io.loaders import load_object
-from hpfilter_train.training.transfer import in_order_of
+from hpfilter_train.training.transfer import as_input
 
 # The sample ends at this many cells, once it has enough series to split.
 SAMPLE_CELLS = 1_000_000
@@ -198,7 +198,7 @@ class StreamSampler:
     def __call__(self, rng: np.random.Generator) -> Batch:
         if rng.random() < self._stream.sampled_share:
             return self._in_memory(rng)
-        return masked_batch(self._draw, self._in_memory.masking, rng)
+        return masked_batch(self._draw, self._in_memory.hide, rng)
 
     def label(self, row: int) -> str:
         """Rows beyond the sample stand for the Dataset's indices."""
@@ -211,5 +211,4 @@ class StreamSampler:
             steps = window_steps(length, min(self._window, int(length[0])), rng)
             windows.append(series.cut(np.zeros(1, int), steps))
             rows.append(len(self.series) + index)
-        together = in_order_of(self._profile, stacked(windows))
-        return to_batch(self._profile.prepare(together), rows=np.array(rows))
+        return to_batch(as_input(self._profile, stacked(windows)), rows=np.array(rows))

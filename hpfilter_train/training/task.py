@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from torch.utils.data import Dataset
 
-from hpfilter_train.building import Section, build, require_choice, require_count
+from hpfilter_train.building import Section, build, require_choice, require_count, resolve
 from hpfilter_train.data.masking import Masking
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.data.sampling import Sampler, WindowSampler
 from hpfilter_train.data.series import Series
 from hpfilter_train.data.splits import Holdout, Split
 from hpfilter_train.errors import spelled
+from hpfilter_train.filling.kinds import encoded_split
 from hpfilter_train.io.loaders import load_object
+from hpfilter_train.methods.kinds.estimates import encode_holdout, encode_series
 from hpfilter_train.training.streaming import SeriesStream, StreamSampler
 from hpfilter_train.training.transfer import continued_profile, in_order_of
 
 SHORTEST_WINDOW = 4
 # The keys under `data` that say how to train. The others go to its `_target_`.
 _TRAINING_KEYS = ("normalize", "split", "window", "batch_size", "steps_per_epoch", "validation_cells")
+# So do these, unless the `_target_` has an argument of that name.
+_KIND_KEYS = ("kind", "bounds")
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class TaskSettings:
     steps_per_epoch: int
     validation_cells: int
     seed: int
+    kind: object = False  # as for `fill`; False in a config that has none, which keeps its channels as they are
+    bounds: object = None
 
     def __post_init__(self) -> None:
         require_count("seed", self.seed, 0)
@@ -44,7 +51,7 @@ class TaskSettings:
 
     @classmethod
     def from_config(cls, config: Section) -> TaskSettings:
-        options = {key: config["data"][key] for key in _TRAINING_KEYS}
+        options = {key: config["data"][key] for key in _training_keys(config["data"])}
         options["split"] = build("data.split", options["split"])
         return cls(masking=build("masking", config["masking"]), seed=config["seed"], **options)
 
@@ -64,12 +71,19 @@ class TrainingSource:
 
 
 def call_data_target(config: Section) -> object:
-    return build("data", {key: value for key, value in config["data"].items() if key not in _TRAINING_KEYS})
+    data = config["data"]
+    ours = _training_keys(data)
+    return build("data", {key: value for key, value in data.items() if key not in ours})
+
+
+def _training_keys(data: Section) -> list[str]:
+    arguments = inspect.signature(resolve("data", data)).parameters
+    return [*_TRAINING_KEYS, *(key for key in _KIND_KEYS if key in data and key not in arguments)]
 
 
 @dataclass(frozen=True)
 class Task:
-    """All but `split` are normalised."""
+    """All are in the network's channels, such as an angle's cosine and sine. All but `split` are normalised."""
 
     profile: Profile
     sampler: Sampler
@@ -87,9 +101,15 @@ class Task:
     def new(cls, source: TrainingSource, settings: TaskSettings, earlier: Profile | None = None) -> Task:
         """With a profile of the training cells. `earlier` is that of the weights from which training starts."""
         series = source.series
+        kind = settings.kind
         if earlier is not None:
             series = in_order_of(earlier, series, by_position=True)
+            if kind is None:
+                # A new guess could change the channels that the weights expect.
+                kind = {name: known.kind.value for name, known in zip(series.channels, earlier.quantities, strict=True)}
         split = settings.split(series)
+        if kind is not False:
+            split = encoded_split(split, {"kind": kind, "bounds": settings.bounds})
         profile = Profile.fit(split.train, settings.window, settings.normalize == "standard")
         if earlier is not None:
             profile = continued_profile(earlier, profile)
@@ -98,7 +118,13 @@ class Task:
     @classmethod
     def for_model(cls, source: TrainingSource, settings: TaskSettings, profile: Profile) -> Task:
         """As a model that has its profile already takes these data."""
-        split = settings.split(in_order_of(profile, source.series))
+        plain = settings.split(in_order_of(profile, source.series))
+        quantities = profile.quantities
+        split = Split(
+            encode_series(plain.train, quantities),
+            encode_holdout(plain.validation, quantities),
+            encode_holdout(plain.test, quantities),
+        )
         return cls._prepared(split, source.stream, settings, profile)
 
     @classmethod

@@ -6,13 +6,14 @@ from pathlib import Path
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError
+from hpfilter_train.methods.kinds.estimates import encode_series
 from hpfilter_train.models.checkpoint import network_weights, read_checkpoint
 from hpfilter_train.models.reconstructor import Reconstructor
 
 
 def in_order_of(profile: Profile, series: Series, *, by_position: bool = False) -> Series:
     """`series` with the profile's channels and covariates. With `by_position`, as many of other names will do."""
-    channels = _columns("channels", profile.channels, series.channels, by_position)
+    channels = _columns("channels", profile.quantities.names, series.channels, by_position)
     covariates = _columns("covariates", profile.covariate_names, series.covariate_names, by_position)
     if channels != list(range(len(series.channels))):
         names = tuple(series.channels[index] for index in channels)
@@ -22,6 +23,11 @@ def in_order_of(profile: Profile, series: Series, *, by_position: bool = False) 
         names = tuple(series.covariate_names[index] for index in covariates)
         series = replace(series, covariates=series.covariates[..., covariates], covariate_names=names)
     return series
+
+
+def as_input(profile: Profile, series: Series) -> Series:
+    """Series in their own units, as the network of this profile takes them."""
+    return profile.prepare(encode_series(in_order_of(profile, series), profile.quantities))
 
 
 def _columns(kind: str, wanted: tuple[str, ...], names: tuple[str, ...], by_position: bool) -> list[int]:

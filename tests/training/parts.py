@@ -86,6 +86,7 @@ class WaveStream(torch.utils.data.IterableDataset):
 
 
 def source(kind, **_):
+    """`kind` is also the name of a setting under `data`, and this function's own comes first."""
     frame = station(200).set_index("time")
     match kind:
         case "frame":

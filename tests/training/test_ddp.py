@@ -86,6 +86,7 @@ def test_each_trial_of_a_study_in_a_one_task_slurm_job_has_its_own_ranks(tmp_pat
     slurm = {"JOB_ID": "7", "JOB_NAME": "fill", "NTASKS": "1", "PROCID": "0", "LOCALID": "0", "NODEID": "0"}
     variables = VARIABLES | {f"SLURM_{key}": value for key, value in slurm.items()}
     study = ["sweep=optuna", "hydra.sweeper.n_trials=2", "optimizer.lr=1e25,0.01", f"hydra.sweep.dir={tmp_path}"]
+    study.append("hydra.sweeper.sampler.seed=1")  # with this seed, the two trials take both rates
     done = train_apart("-m", *DDP, SPY, "trainer=cpu", "trainer.devices=2", *study, env=variables)
     assert done.returncode == 0, done.stderr
     runs = {read_json(path)["status"]: path for path in tmp_path.glob("*/run.json")}

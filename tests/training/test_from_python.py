@@ -76,6 +76,22 @@ def test_a_path_a_frame_an_array_and_an_xarray_object_give_the_same_batches(tmp_
     assert len(ReconstructionData(cube(), quality="SCL", clear=[4, 5], max_series=9).task.sampler.series) == 9
 
 
+def test_an_angle_is_learned_on_the_circle_and_predicted_in_degrees(tmp_path):
+    frame = station(gaps=0)[["time", "temp"]]
+    truth = (20 * np.sin(np.arange(400) / 9)) % 360
+    frame["wind"] = np.where(np.arange(400) % 7 == 3, np.nan, truth)
+    data = ReconstructionData(frame, kind={"wind": "angle"}, **SMALL)
+    hidden = data.training_batch(0)["hidden"]
+    assert hidden[..., 1].any()
+    assert hidden[..., 1].equal(hidden[..., 2]), "a visible sine would give the hidden cosine away"
+    module, trainer = ReconstructionModule.for_data(data), trainer_in(tmp_path, max_epochs=1)
+    trainer.fit(module, data)
+    (predicted,) = trainer.predict(module, ReconstructionData(frame))
+    filled = load_model(trainer.checkpoint_callback.best_model_path).fill(frame)
+    for angles in (predicted[0, :, 1].numpy(), filled["wind"]):
+        assert np.abs((angles - truth + 180) % 360 - 180).max() < 5
+
+
 def test_parts_may_be_classes_and_a_checkpoint_builds_them_again(tmp_path):
     data = ReconstructionData(station(), **SMALL)
     parts = {"encoder": partial(GRUEncoder, width=6), "loss": LaplaceLoss, "optimizer": torch.optim.Adam, "lr": 0.1}

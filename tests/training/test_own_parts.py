@@ -151,5 +151,5 @@ def test_init_fine_tunes_a_run_on_new_data(tmp_path, station_run, capsys):
 
 @pytest.mark.parametrize("kind", ["frame", "array", "xarray", "dataset"])
 def test_a_data_source_may_return_any_kind_of_data(tmp_path, kind):
-    assert train(tmp_path, *SYNTHETIC, f"data._target_={PARTS}.source", f"+data.kind={kind}") == 0
+    assert train(tmp_path, *SYNTHETIC, f"data._target_={PARTS}.source", f"data.kind={kind}") == 0
     assert_trained(tmp_path)
