@@ -180,7 +180,7 @@ def tidy(
     repeats_header = np.ones(len(rows), bool)
     for position, column in sorted(columns.items()):
         cells = stripped(column)
-        used = as_mask(pc.not_equal(cells, ""))
+        used = pc.binary_length(cells).to_numpy() > 0
         if position not in named and not used.any():
             continue
         # Values right of the header are, as a rule, a row that an unquoted separator has shifted.
@@ -195,7 +195,8 @@ def tidy(
             raise InputError(f"{source} has more than one column named {name!r}. Give each column its own name.")
         kept[name] = column
         filled += used
-        repeats_header &= as_mask(pc.equal(cells, named.get(position, "")))
+        if repeats_header.any():
+            repeats_header &= as_mask(pc.equal(cells, named.get(position, "")))
     frame = pd.DataFrame(kept)
     require_rows(frame, source)
     keep = (filled > 0) & ~repeats_header

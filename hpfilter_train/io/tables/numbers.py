@@ -29,6 +29,8 @@ _AMBIGUOUS = r"^[+\-−]?[1-9]\d{0,2}[.,]\d{3}$"
 # Digits that are no quantity: 007, or more than a float is sure to hold.
 _LABEL = r"^(0\d+|\d{16,})$"
 LEAST_LABEL = 1e15
+SAMPLED_CELLS = 2000
+_NO_TEXT = pa.scalar(None, pa.string())
 
 
 def _pattern(mark: str, group: str) -> str:
@@ -56,6 +58,7 @@ class _Survey:
     mark: str | None = None  # the decimal mark, if some cells can be read with only one
     ambiguous: str | None = None  # a cell that the two marks read differently
     has_labels: bool = False
+    floats: np.ndarray | None = None  # the values with a decimal point, if every cell is plain enough for Arrow
 
 
 class NumberReader:
@@ -124,6 +127,9 @@ class NumberReader:
         if not is_text(column):
             dtype = np.float32 if column.dtype.kind == "f" and column.dtype.itemsize <= 4 else np.float64
             return Numbers(column.to_numpy(dtype, na_value=np.nan), np.zeros(len(column), bool))
+        floats = self._survey(name).floats
+        if floats is not None and len(floats) == len(column) and self._mark_of(name) == "point":
+            return Numbers(floats, np.zeros(len(column), bool))
         typed = _typed_numbers(column)
         if not typed.any():
             return self._parse_text(name, column)
@@ -137,11 +143,6 @@ class NumberReader:
     def _parse_text(self, name: Hashable, column: pd.Series) -> Numbers:
         cells = self._without_gaps(name, column)
         mark = self._mark_of(name)
-        if mark == "point":
-            try:
-                return Numbers(_as_floats(cells), np.zeros(len(column), bool))
-            except pa.ArrowInvalid:
-                pass
         signed = _with_signs(cells)
         if not signed.equals(cells):
             self._notes.append("(5) and 5- are negative")
@@ -153,7 +154,7 @@ class NumberReader:
 
     def _without_gaps(self, name: Hashable, column: pd.Series) -> pa.Array:
         cells = stripped(column)
-        return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(self._gap_words[name])), None, cells)
+        return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(self._gap_words[name], pa.string())), _NO_TEXT, cells)
 
     def _survey(self, name: Hashable) -> _Survey:
         if name not in self._surveys:
@@ -168,8 +169,13 @@ class NumberReader:
         if not is_text(column):
             return _Survey(column.dtype.kind == "f")
         typed = _typed_numbers(column)
-        cells = self._without_gaps(name, column[~typed] if typed.any() else column).drop_null()
-        return _survey_text(cells, int(typed.sum()))
+        if typed.any():
+            return _survey_text(self._without_gaps(name, column[~typed]).drop_null(), int(typed.sum()))
+        cells = self._without_gaps(name, column)
+        try:
+            return _survey_plain(cells.drop_null(), _as_floats(cells))
+        except pa.ArrowInvalid:
+            return _survey_text(cells.drop_null(), 0)
 
     @cached_property
     def _file_mark(self) -> str | None:
@@ -182,7 +188,9 @@ class NumberReader:
         mark = survey.mark
         if mark is None and survey.ambiguous is not None:
             mark = self._file_mark
-            if mark is None and ("," in survey.ambiguous or self._sheet.delimiter == ";"):
+            is_open = mark is None and ("," in survey.ambiguous or self._sheet.delimiter == ";")
+            # Where commas separate the columns, another column's "3,5" may as well be a list.
+            if is_open or (mark == "comma" and self._sheet.delimiter == "," and "." in survey.ambiguous):
                 raise self._unknown_mark(name, survey.ambiguous)
         if mark == "comma":
             self._notes.append("decimal commas")
@@ -196,7 +204,25 @@ class NumberReader:
         )
 
 
+def _survey_plain(cells: pa.Array, floats: np.ndarray) -> _Survey:
+    """The common case, which needs no search for the decimal comma."""
+    if not len(cells):
+        return _Survey(False)
+    has_point = as_mask(pc.match_substring(cells, "."))
+    has_labels = not has_point.all() and bool(matches(cells.filter(~has_point), _LABEL).any())
+    if not has_point.any():
+        return _Survey(True, has_labels=has_labels, floats=floats)
+    fractions = cells if has_point.all() else cells.filter(has_point)
+    if matches(fractions[:SAMPLED_CELLS], _AMBIGUOUS).all() and matches(fractions[SAMPLED_CELLS:], _AMBIGUOUS).all():
+        return _Survey(True, None, fractions[0].as_py(), has_labels, floats)
+    return _Survey(True, "point", None, has_labels, floats)
+
+
 def _survey_text(cells: pa.Array, typed_numbers: int) -> _Survey:
+    # Dates and names show in a sample, which spares the search through all of them.
+    sample = _with_signs(cells.take(np.arange(0, len(cells), max(1, len(cells) // SAMPLED_CELLS))))
+    if not typed_numbers and not (matches(sample, _WITH_POINT) | matches(sample, _WITH_COMMA)).any():
+        return _Survey(False)
     counted = cells.value_counts()
     distinct = _with_signs(counted.field("values"))
     counts = counted.field("counts").to_numpy()

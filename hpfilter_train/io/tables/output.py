@@ -200,7 +200,8 @@ def number_text(values: np.ndarray) -> pa.Array:
         # Higher powers of ten are not exact.
         scale = 10.0 ** np.where((places >= 0) & (places <= 22), places, np.nan)
         rounded = np.where(np.isnan(scale), values, np.rint(values * scale) / scale)
-    return pa.array(rounded, from_pandas=True).cast(pa.string()).fill_null("")
+    cells = pa.array(rounded, from_pandas=True).cast(pa.string())
+    return cells.fill_null("") if cells.null_count else cells
 
 
 def duration_column(seconds: np.ndarray, text: bool) -> pd.Series:

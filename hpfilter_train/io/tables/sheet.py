@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from hpfilter_train.errors import InputError
 
 BLANKS = " \t\r\n\xa0\u202f\u200b\ufeff"
+_TEXT = pd.ArrowDtype(pa.string())
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,13 @@ def as_text(column: pd.Series) -> pa.Array:
     if cells is None:
         cells = pa.array([None if pd.isna(cell) is True else str(cell) for cell in column], pa.string())
     if isinstance(cells, pa.ChunkedArray):
-        cells = cells.combine_chunks()
-    return cells.fill_null("")
+        cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    return cells.fill_null("") if cells.null_count else cells
 
 
 def _cast_to_text(column: pd.Series) -> pa.Array | pa.ChunkedArray | None:
+    if column.dtype == _TEXT:
+        return column.array.__arrow_array__()
     # Arrow would write a duration or a period as a bare count, and bring mixed objects to one type.
     if column.dtype.kind == "m" or isinstance(column.dtype, pd.PeriodDtype):
         return None
@@ -110,11 +113,12 @@ def text_column(cells: pa.Array) -> pd.Series:
 
 
 def as_mask(cells: pa.Array) -> np.ndarray:
-    return cells.fill_null(False).to_numpy(zero_copy_only=False)
+    return (cells.fill_null(False) if cells.null_count else cells).to_numpy(zero_copy_only=False)
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
-    return as_mask(pc.match_substring_regex(cells, pattern))
+    # Compiling the pattern takes longer than searching a short column.
+    return as_mask(pc.match_substring_regex(cells, pattern)) if len(cells) else np.zeros(0, bool)
 
 
 def require_rows(frame: pd.DataFrame, source: object) -> None:

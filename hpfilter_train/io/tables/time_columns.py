@@ -103,7 +103,7 @@ class TimeFinder:
             return Holds.DATES
         if dtype.kind == "m":
             return Holds.DURATIONS
-        if dtype.kind in "iuf":
+        if self._numbers.is_numeric(name):
             return Holds.NUMBERS
         sample = self._sample(name)
         dated = sum(map(dates.looks_like_date, sample))
@@ -114,8 +114,6 @@ class TimeFinder:
         # 18.10.00 is a time if other cells are only times, and else a date.
         if 2 * max(dated, clocks) > len(sample):
             return Holds.DATES if dated >= clocks else Holds.CLOCK
-        if self._numbers.is_numeric(name):
-            return Holds.NUMBERS
         return Holds.NAMES_WITH_DATES if sample and all(map(dates.date_inside, sample)) else Holds.OTHER
 
     def _sample(self, name: Hashable) -> list[str]:
