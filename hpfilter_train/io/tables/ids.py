@@ -10,6 +10,7 @@ import unicodedata
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ FILE, NONE = "file", "none"
 JUMP_IF_NAMED, JUMP = 2, 3
 # Columns of numbers tell series apart if they separate this share of the rows that share a time.
 LEAST_SEPARATED = 0.9
-MOST_CANDIDATES = 16
+MOST_CANDIDATES, MOST_PAIRED = 16, 4
 
 
 @dataclass(frozen=True)
@@ -89,16 +90,15 @@ class IdFinder:
     def _guess(self) -> list[Hashable]:
         columns = [name for name in self._sheet.partition_columns if name in self._free]
         labels = [name for name in self._free if name not in columns and self._is_label(name)]
-        named = [name for name in labels if _is_named(name) and self._leaves_series(columns, name)]
+        named = [name for name in labels if _is_named(name) and self._leaves_series(columns, [name])]
         if named:
             # The finest, since a station's country adds nothing.
             best = max(named, key=lambda name: (self._evidence.slots(self._of(name)), count(self._of(name))))
             if count(self._series([*columns, best])) > count(self._series(columns)):
                 columns.append(best)
         columns += self._coinciding(columns, labels)
-        for name in labels:
-            if name not in columns and self._jumps(columns, name):
-                columns.append(name)
+        while found := self._jumping(columns, labels):
+            columns += found
         return [name for name in self._free if name in columns]
 
     def _is_label(self, name: Hashable) -> bool:
@@ -114,9 +114,9 @@ class IdFinder:
         codes = self._of(name)
         return count(codes) ** 2 <= len(codes) and self._evidence.overlap(self._series([]), codes)
 
-    def _leaves_series(self, columns: list[Hashable], name: Hashable) -> bool:
+    def _leaves_series(self, columns: list[Hashable], further: Sequence[Hashable]) -> bool:
         """Whether a few times remain for each series. Labels that hardly come back number rows or scenes."""
-        series = self._series([*columns, name])
+        series = self._series([*columns, *further])
         slots = self._evidence.slots(series)
         separates = slots > self._evidence.slots(self._series(columns))
         return slots >= (2 if separates else 3) * count(series)
@@ -127,7 +127,7 @@ class IdFinder:
         series = self._series(columns)
         if not evidence.repeats(series):
             return []
-        found = [name for name in candidates if self._leaves_series(columns, name)]
+        found = [name for name in candidates if self._leaves_series(columns, [name])]
         found = [name for name in found if evidence.coincide(series, self._of(name))]
         # The least like an id are the first to go: an id has a row at most times.
         found.sort(key=lambda name: (_is_named(name), evidence.occupancy(self._of(name)), -self._free.index(name)))
@@ -141,16 +141,26 @@ class IdFinder:
             others = [other for other in found if other != name]
             if not evidence.coincide(self._series([*columns, *others]), self._of(name)):
                 found = others
-        return found
+        return [name for name in candidates if name in found]
 
-    def _jumps(self, columns: list[Hashable], name: Hashable) -> bool:
+    def _jumping(self, columns: list[Hashable], labels: list[Hashable]) -> list[Hashable]:
+        """A column, or else a pair of them, at whose changes the values jump."""
+        series = self._series(columns)
+        candidates = [name for name in labels if self._may_jump(name) and self._leaves_series(columns, [name])]
+        candidates = [name for name in candidates if count(joined(series, self._of(name))) > count(series)]
+        candidates.sort(key=lambda name: (not _is_named(name), count(self._of(name))))
+        for names in [*combinations(candidates, 1), *combinations(candidates[:MOST_PAIRED], 2)]:
+            factor = JUMP_IF_NAMED if all(map(_is_named, names)) else JUMP
+            if self._leaves_series(columns, names) and self._evidence.jump(series, self._series(names), factor):
+                return list(names)
+        return []
+
+    def _may_jump(self, name: Hashable) -> bool:
         column = self._sheet.frame[name]
-        if names_a_condition(name) or column.dtype.kind == "b" or not self._leaves_series(columns, name):
-            return False
+        if _is_named(name):
+            return True
         # Remarks on a few rows leave the others empty.
-        if not _is_named(name) and stripped(column).index("").as_py() >= 0:
-            return False
-        return self._evidence.jump(self._series(columns), self._of(name), JUMP_IF_NAMED if _is_named(name) else JUMP)
+        return not names_a_condition(name) and column.dtype.kind != "b" and stripped(column).index("").as_py() < 0
 
     def _files_differ(self, series: np.ndarray) -> bool:
         if self._files is None:
@@ -232,7 +242,7 @@ class IdFinder:
                 self._codes[name] = stripped(column).dictionary_encode().indices.to_numpy().astype(np.int64)
         return self._codes[name]
 
-    def _series(self, columns: list[Hashable]) -> np.ndarray:
+    def _series(self, columns: Sequence[Hashable]) -> np.ndarray:
         return joined(np.zeros(len(self._sheet.frame), np.int64), *map(self._of, columns))
 
 

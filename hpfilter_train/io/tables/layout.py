@@ -146,6 +146,8 @@ class _Body:
         """Whether a row below the header has words over the values, and nothing that the data have."""
         if self._anchor in row.values or 2 * len(row.values) >= max(2, len(row.cells)):
             return False
+        if row.values and self._anchor not in row.cells:
+            return False
         if any(_shape(cell) in self._label_shapes[column] for column, cell in row.cells.items()):
             return False
         return bool((row.cells.keys() - row.values) & self._value_columns) or self._is_remark(row)

@@ -67,6 +67,10 @@ def time_rank(name: Hashable) -> int:
     return int(joined in _STEPS or joined.removesuffix("s") in _STEPS)
 
 
+def names_a_day(name: Hashable) -> bool:
+    return "".join(words(name)) in ("date", "datum", "fecha")
+
+
 def is_id(name: Hashable) -> bool:
     found = words(name)
     return "".join(found) in _IDS or found[-1:] == ["id"] or _is_label_of(found, _IDS)

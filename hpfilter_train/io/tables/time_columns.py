@@ -10,10 +10,10 @@ import pandas as pd
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io.options import MOST_NAMES_SHOWN, ReadOptions, is_none, listed, match_names, shorten
 from hpfilter_train.io.tables import dates
-from hpfilter_train.io.tables.names import time_rank
+from hpfilter_train.io.tables.names import names_a_day, time_rank
 from hpfilter_train.io.tables.numbers import NumberReader
 from hpfilter_train.io.tables.sheet import Sheet, stripped
-from hpfilter_train.io.tables.time_parts import PARTS_OF_DAY, find_parts
+from hpfilter_train.io.tables.time_parts import PARTS_OF_DAY, find_parts, seconds_from_hours
 from hpfilter_train.io.tables.wide import period_columns
 
 SAMPLED_CELLS = 40
@@ -135,6 +135,9 @@ class TimeFinder:
         for candidates in (dated, counting, oddly_spelled, others):
             highest = max(map(time_rank, candidates), default=0)
             best = [name for name in candidates if time_rank(name) == highest]
+            days = list(filter(names_a_day, best))
+            if candidates is counting and len(days) == 1:
+                best = days
             if len(best) > 1:
                 raise InputError(
                     f"More than one column could be the time: {shorten(best)}. Choose with {spelled('time', 'NAME')}."
@@ -176,9 +179,15 @@ class TimeFinder:
                 break
             if self.holds(name) is Holds.CLOCK:
                 return [name]
-            if self.holds(name) in (Holds.NUMBERS, Holds.DURATIONS) and time_rank(name) == 3 and repeats:
+            if time_rank(name) == 3 and repeats and (self.holds(name) is Holds.DURATIONS or self._counts_hours(name)):
                 return [name]
         return []
+
+    def _counts_hours(self, name: Hashable) -> bool:
+        """Whether every cell could be a time of day, since `time` may also be what is measured."""
+        if self.holds(name) is not Holds.NUMBERS:
+            return False
+        return bool(np.isfinite(seconds_from_hours(self._numbers[name].values)).all())
 
     def _has_time_of_day(self, name: Hashable) -> bool:
         column = self._sheet.frame[name]

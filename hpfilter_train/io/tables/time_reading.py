@@ -111,13 +111,16 @@ class TimeReader:
         elif part in ("minute", "second"):
             seconds = self._values(name) * (60 if part == "minute" else 1)
         else:
-            seconds = seconds_from_hours(self._hours(name))
+            seconds = seconds_from_hours(self._hours(name, part))
             self._require(~np.isnan(seconds), name, "is no time of day")
         return replace(stamps, wall=stamps.wall + as_durations(seconds))
 
-    def _hours(self, name: Hashable) -> np.ndarray:
-        """18.30 is half past six, where every cell could be a clock's and some could not be a quarter of an hour."""
+    def _hours(self, name: Hashable, part: str | None) -> np.ndarray:
         values = self._values(name)
+        # A spreadsheet counts the time in days.
+        if part is None and values.max() < 1:
+            return np.round(values * 86_400, 3) / 3600
+        # 18.30 is half past six, where every cell could be a clock's and some could not be a quarter of an hour.
         as_clock = matches(stripped(self._sheet.frame[name]), r"^\d\d?[.,][0-5]\d$").all()
         return np.rint(values * 100) if as_clock and values.max() >= 1 and (values * 4 % 1).any() else values
 
