@@ -4,6 +4,7 @@ defaults:
 
 _target_: hpfilter_train.data.load_beijing
 path: ???
+kind: plain  # the protocol scores the channels as they are
 split:
   _target_: hpfilter_train.data.TimeSplit
   rate: 0.1

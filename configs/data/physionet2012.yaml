@@ -4,6 +4,7 @@ defaults:
 
 _target_: hpfilter_train.data.load_physionet2012
 path: ???
+kind: plain  # the protocol scores the channels as they are
 split:
   _target_: hpfilter_train.data.SeriesSplit
   rate: 0.1
