@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 
+from hpfilter_train.data.estimate import Context
 from hpfilter_train.data.quantities import Kind, Quantity
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.filling.default import default_method
@@ -14,6 +15,7 @@ from hpfilter_train.io.source import Source
 from hpfilter_train.io.timeline import Timeline
 from hpfilter_train.methods.bounds import NotBelowZero
 from hpfilter_train.methods.error_bars import with_error_bars
+from hpfilter_train.methods.independent import Independent
 from hpfilter_train.methods.kinds.request import Given, Request
 from hpfilter_train.methods.kinds.wrapper import BesideModel, WithKinds, WithOwnKinds
 from hpfilter_train.methods.method import Method
@@ -52,7 +54,10 @@ def choose_method(options: FillOptions, model: Model, source: Source, device: to
         return _trained(model, options, source, given)
     if options.smoother_options:
         return WithKinds(_plain_smoother(options, source.timeline, device), Request(given, informed=False))
-    method = _with_requested_errors(default_method(options, source) if model is None else model, options)
+    method = default_method(options, source) if model is None else model
+    if options.independent and method.context != Context.SERIES:
+        method = Independent(method)
+    method = _with_requested_errors(method, options)
     if options.independent:
         return WithOwnKinds(method, Request(given, guess=True), unfitted=method)
     return WithKinds(method, Request(given, guess=True))

@@ -180,6 +180,13 @@ def test_the_method_fills_absent_rows_with_what_it_knows(layout):
     np.testing.assert_allclose(result, np.broadcast_to(whole["x"], result.shape), atol=1e-6)
 
 
+def test_independent_keeps_series_apart_for_a_method_that_would_mix_them():
+    times = pd.date_range("2024-06-01", periods=48, freq="h")
+    both = pd.concat([ramp(times, site="a").assign(x=1.0).drop(index=5), ramp(times, site="b").assign(x=9.0)])
+    assert hpfilter_train.fill(both, HourMean(), every="1h")["x"][5] > 5
+    assert hpfilter_train.fill(both, HourMean(), every="1h", independent=True)["x"][5] == 1
+
+
 def test_each_kind_keeps_its_rule_between_the_steps():
     frame = pd.DataFrame({"time": [0, 3, 6], "a": [350, 20, 50], "c": [3, 95, 3], "t": [90, 3, 9], "r": [0, 6, 0]})
     result = regridded(frame, 1, kind="a=angle,c=code,t=total,r=amount")
