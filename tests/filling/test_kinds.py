@@ -215,6 +215,10 @@ def test_a_kind_is_guessed_only_where_it_is_safe(name, values, kind):
     assert guess_kind(name, np.array([values], float)) is kind
 
 
+def test_many_short_series_that_rise_are_no_total():
+    assert guess_kind("nir", np.tile(np.arange(12.0), (100, 1))) is Kind.PLAIN
+
+
 def test_independent_series_do_not_share_a_guess():
     rng = np.random.default_rng(0)
     rising = hourly(x=with_gaps(rng.exponential(1, 80).cumsum(), rng, 0.2)).assign(site="a")

@@ -19,7 +19,7 @@ _TOTAL = re.compile(r"\b(total|cum|cumulative|accumulated|meter|counter|odometer
 ROUNDING = 1.002
 FEWEST_OBSERVATIONS = 10
 MOST_CODES = 32
-# A total has risen this often, or less often if its name says so too.
+# One series of a total has risen this often, or less often if its name says so too.
 FEWEST_RISES, FEWEST_NAMED_RISES = 40, 5
 # Its only falls are resets: rare, and to a small share of the reading before.
 RISES_PER_RESET, AFTER_RESET = 20, 0.1
@@ -91,8 +91,9 @@ def _is_total(words: str, observed: np.ndarray, counts: np.ndarray) -> bool:
     same_series = series[1:] == series[:-1]
     before = observed[:-1][same_series]
     after = observed[1:][same_series]
-    rises = np.count_nonzero(after > before)
+    rises = np.bincount(series[1:][same_series][after > before], minlength=1)
     falls = after < before
-    if rises < (FEWEST_NAMED_RISES if _TOTAL.search(words) else FEWEST_RISES):
+    # Many short series that rise together, as pixels do in spring, show no more than one of them.
+    if rises.max() < (FEWEST_NAMED_RISES if _TOTAL.search(words) else FEWEST_RISES):
         return False
-    return bool(falls.sum() * RISES_PER_RESET <= rises and (after[falls] <= AFTER_RESET * before[falls]).all())
+    return bool(falls.sum() * RISES_PER_RESET <= rises.sum() and (after[falls] <= AFTER_RESET * before[falls]).all())
