@@ -9,6 +9,9 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
+# The kernels are vectorised and unrolled by hand. -O3 would only double the time that they take to compile.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
 add_library(hpfilter_native SHARED cpu/dispatch.cpp cpu/kernels.cpp)
 
 # Only these objects may use the wider instructions; dispatch.cpp asks the machine before it calls them.

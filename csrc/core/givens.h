@@ -82,7 +82,8 @@ struct Window {
     for (int j = 0; j < P; ++j) {
       pivot[j] = pivot[j + 1];
       HPF_UNROLL
-      for (int k = j + 1; k < P; ++k) upper[j][k] = upper[j + 1][k + 1];
+      for (int k = 1; k < P; ++k)
+        if (k > j) upper[j][k] = upper[j + 1][k + 1];
     }
   }
 };
@@ -102,6 +103,9 @@ struct LogProduct {
   }
 };
 
+// The most cells of a lane that are fetched a whole tile ahead. More would push the workspace out of the cache.
+constexpr int64_t kMostFetched = 1024;
+
 // The channels of a lane that share one factorisation.
 struct Group {
   int64_t first, end;
@@ -112,7 +116,6 @@ template <int P, class Tile>
 HPF_STAGE void factorize(const HpfProblem& problem, const Layout& layout, const Tile& tile, Group group) {
   using V = typename Tile::Value;
   const auto work = tile.work;
-  const auto lookahead = tile.lookahead();
   const Grid<Tile> grid(problem, work + layout.times);
   const auto used = work + layout.used, fit = work + layout.fit, rhs = work + layout.rhs;
   const auto factor = work + layout.factor, totals = work + layout.totals;
@@ -120,13 +123,21 @@ HPF_STAGE void factorize(const HpfProblem& problem, const Layout& layout, const 
   const bool fits = layout.fits, substitutes = problem.rhs.data;
   const bool scores = problem.task == HPF_SCORE, keeps_pivots = problem.task == HPF_VARIANCE;
 
+  const bool fetches = channels == 1 && steps <= kMostFetched;
+  const auto next_y = tile.lookahead(problem.y, 1, 0, true), next_rhs = tile.lookahead(problem.rhs, 1, 0, true);
+  const auto next_weights = tile.lookahead(problem.weights, 1, 0, true);
+
   Window<P, V> window;
   HPF_UNROLL
   for (int j = 0; j < P; ++j) window.set_row(j, used[j]);
   LogProduct<V> determinant;
 
   for (int64_t t = 0; t < steps; ++t) {
-    lookahead.fetch(t);
+    if (fetches) {
+      next_y.fetch(t);
+      next_weights.fetch(t);
+      next_rhs.fetch(t);
+    }
     window.set_row(P, used[t + P]);
 
     // Division is the slowest step, so the substitution reuses the last rotation's.

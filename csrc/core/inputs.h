@@ -30,7 +30,7 @@ struct StepRange {
     for (int64_t t = 1; t < steps; ++t) {
       const V step = times[t] - times[t - 1];
       bad = if_above(step, 0.0, bad, kInfinity);
-      least = if_above(least, step, step, least);
+      least = lesser(step, least);
       most = larger(step, most);
     }
     most = larger(bad, most);

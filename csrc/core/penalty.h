@@ -9,6 +9,13 @@ struct UnitTimes {
   HPF_INLINE double operator[](int64_t step) const { return static_cast<double>(step); }
 };
 
+struct SharedTimes {
+  const double* data;
+  int64_t stride;
+  HPF_INLINE explicit SharedTimes(const HpfArray& times) : data(static_cast<const double*>(times.data)), stride(times.step) {}
+  HPF_INLINE double operator[](int64_t step) const { return data[step * stride]; }
+};
+
 // Row `at` of D for order K is K! times the divided difference over times[at .. at + K].
 template <int K, class Number, class V, class Times>
 HPF_INLINE void divided_difference(const Times& times, int64_t at, V* row) {
@@ -45,18 +52,12 @@ HPF_INLINE void divided_difference(const Times& times, int64_t at, V* row) {
 template <class Tile>
 struct Grid {
   using V = typename Tile::Value;
-  struct Shared {
-    const double* data;
-    int64_t stride;
-    HPF_INLINE double operator[](int64_t step) const { return data[step * stride]; }
-  } shared;
+  SharedTimes shared;
   typename Tile::Buffer own;
   bool is_own;
 
   HPF_INLINE Grid(const HpfProblem& problem, typename Tile::Buffer times)
-      : shared{static_cast<const double*>(problem.times.data), problem.times.step},
-        own(times),
-        is_own(problem.times.data && problem.times.series) {}
+      : shared(problem.times), own(times), is_own(problem.times.data && problem.times.series) {}
 
   // Fills row[0 .. P], with zeros beyond the order.
   template <int P, int K = P>

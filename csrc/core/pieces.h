@@ -142,31 +142,29 @@ HPF_STAGE void summarize_pieces(const HpfProblem& problem, const StreamLayout& l
     }
   }
 
-  Stream<P, Tile> stream{problem, layout, tile, problem.check != 0, {}};
-  Masker<V> masker;
-  const auto values = tile.work + layout.fit, weights = stream.weights(), alphas = stream.alphas();
-  const int64_t alpha_stride = problem.alphas[0].step ? 1 : 0;
+  Stream<P, Tile> stream{problem, layout, tile, problem.check != 0};
+  const auto values = tile.work + layout.fit, weights = stream.weights(), alphas = stream.alphas(), penalty = stream.penalty();
+  const int64_t alpha_stride = stream.alpha_stride();
   const bool scores = problem.task == HPF_SCORE;
   for (int64_t from = 0; from < layout.rows; from += layout.block) {
     const int64_t count = smaller(layout.block, layout.rows - from);
     stream.load_rows(from, count, values);
-    const Grid<Tile> grid = stream.grid(from);
     for (int64_t t = 0; t < count; ++t) {
-      const V used = masker.mask(values + t, 1, weights[t]);
       V row[P + 1];
-      grid.template penalty_row<P>(P, t, row);
-      sweep.step(values[t], used, row, alphas[t * alpha_stride], scores);
+      HPF_UNROLL
+      for (int j = 0; j <= P; ++j) row[j] = penalty[t * (P + 1) + j];
+      sweep.step(values[t], weights[t], row, alphas[t * alpha_stride], scores);
     }
   }
 
-  if (any_nonzero(masker.bad)) tile.flags |= HPF_BAD_VALUE;
+  tile.flags |= stream.masker.flags();
   // The pivots of the fixed border are no part of the determinant.
   for (int j = 0; j < P; ++j) sweep.determinant.multiply(1 / kFixedWeight);
   for (int l = 0; l < Tile::kLanes; ++l) {
     const Place place = tile.place(l);
     const Summary summary = cut.summary(P, place.system, place.piece);
     sweep.write_rows(l, summary);
-    summary.observations() = lane(masker.observations, l);
+    summary.observations() = lane(stream.masker.observations, l);
     summary.objective() = lane(sweep.objective, l);
     summary.logdet() = sweep.determinant.logarithm(l);
     summary.least_step() = lane(stream.time_steps.least, l);
@@ -184,13 +182,12 @@ HPF_STAGE void solve_pieces(const HpfProblem& problem, const StreamLayout& layou
       for (int j = 0; j < P; ++j) lane(fit[step + j], l) = cut.summary(P, place.system, place.piece).borders()[first + j];
     }
   };
-  Stream<P, Tile> stream{problem, layout, tile, false, {}};
+  Stream<P, Tile> stream{problem, layout, tile, false};
   Window<P, V> window;
-  Masker<V> masker;
   HPF_UNROLL
   for (int j = 0; j < P; ++j) window.set_row(j, V(kFixedWeight));
   set_border(0, 0);
-  factorize_stream(stream, window, masker);
+  factorize_stream(stream, window);
   set_border(layout.rows, P);
   substitute_stream<P>(problem, layout, tile);
 }

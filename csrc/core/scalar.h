@@ -28,6 +28,7 @@ HPF_INLINE double if_above(double left, double right, double yes, double no) { r
 HPF_INLINE double if_number(double value, double yes, double no) { return value == value ? yes : no; }
 // `right` if either is NaN.
 HPF_INLINE double larger(double left, double right) { return left > right ? left : right; }
+HPF_INLINE double lesser(double left, double right) { return left < right ? left : right; }
 HPF_INLINE double magnitude(double value) { return fabs(value); }
 HPF_INLINE bool any_nonzero(double value) { return value != 0; }
 HPF_INLINE double& lane(double& value, int) { return value; }

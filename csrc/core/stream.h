@@ -14,7 +14,7 @@ HPF_INLINE bool can_stream(const HpfProblem& problem) {
 // The workspace for `rows` penalty rows, in values of one lane. Only the fit and the factor outlast a block.
 struct StreamLayout {
   int64_t channels, rows, block;
-  int64_t weights, alphas, times, fit, factor, size;
+  int64_t weights, alphas, times, penalty, fit, factor, size;
 };
 
 inline StreamLayout plan_stream(const HpfProblem& problem, int64_t rows) {
@@ -27,35 +27,61 @@ inline StreamLayout plan_stream(const HpfProblem& problem, int64_t rows) {
   layout.block = (kBlockCells / layout.channels + kShortestBlock) / kShortestBlock * kShortestBlock;
   layout.alphas = layout.weights + layout.block;
   layout.times = layout.alphas + layout.block;
-  layout.fit = layout.times + layout.block + order;
+  layout.penalty = layout.times + layout.block + order;
+  layout.fit = layout.penalty + layout.block * (order + 1);
   layout.factor = layout.fit + (rows + order) * layout.channels;
   layout.size = layout.factor + rows * order;
   return layout;
 }
 
-// Takes the gaps out of the steps as they enter the window, and keeps count of what it sees.
+// Takes the gaps out of values and weights, and keeps count of what it sees.
 template <class V>
 struct Masker {
-  V observations = 0.0, bad = 0.0, differ = 0.0;
+  V observations = 0.0, differ = 0.0;
+  V largest = 0.0, lightest = 0.0, total_weight = 0.0;
 
-  // Returns the weight of the step, as its first channel has it. A NaN in another channel is left to spread.
-  template <class Buffer>
-  HPF_INLINE V mask(Buffer values, int64_t channels, const V& weight) {
-    const V used = if_number(values[0], weight, 0.0);
-    V largest = -1.0;
-    for (int64_t c = 0; c < channels; ++c) {
-      const V value = values[c];
-      largest = larger(magnitude(value), largest);
-      values[c] = if_above(used, 0.0, value, 0.0);
+  // A step takes the gaps of its first channel. A NaN in another channel is left to spread through the fit.
+  template <bool kOneChannel, class Buffer>
+  HPF_INLINE void mask(Buffer values, Buffer weights, int64_t steps, int64_t channels) {
+    for (int64_t t = 0; t < steps; ++t) {
+      const V weight = weights[t], used = if_number(values[t * channels], weight, 0.0);
+      V largest_here = kOneChannel ? largest : V(-1.0);
+      for (int64_t at = t * channels; at < (t + 1) * channels; ++at) {
+        const V value = values[at];
+        largest_here = larger(magnitude(value), largest_here);
+        values[at] = if_above(used, 0.0, value, 0.0);
+      }
+      weights[t] = used;
+      observations = observations + if_above(used, 0.0, 1.0, 0.0);
+      total_weight = total_weight + weight;
+      lightest = lesser(weight, lightest);
+      largest = kOneChannel ? largest_here : larger(largest_here, largest);
+      if (!kOneChannel) differ = differ + if_above(largest_here, -1.0, weight - used, 0.0);
     }
-    observations = observations + if_above(used, 0.0, 1.0, 0.0);
-    bad = find_bad(largest, weight, bad);
-    if (channels > 1) differ = if_above(largest, -1.0, differ + (weight - used), differ);
-    return used;
+  }
+
+  HPF_INLINE int flags() const {
+    const V bad = find_bad(largest, total_weight, if_above(0.0, lightest, 1.0, 0.0));
+    return any_nonzero(bad) ? HPF_BAD_VALUE : 0;
   }
 };
 
+template <class Tile, class V = typename Tile::Value>
+HPF_STAGE void load_masked(const HpfProblem& problem, const StreamLayout& layout, Tile& tile, int64_t from, int64_t count,
+                           typename Tile::Buffer values, Masker<V>& carried) {
+  const auto weights = tile.work + layout.weights;
+  tile.load(from_step(problem.weights, from), count, 1, weights);
+  tile.load(from_step(problem.y, from), count, layout.channels, values);
+  Masker<V> masker = carried;  // a copy, which can stay in registers
+  if (layout.channels == 1) masker.template mask<true>(values, weights, count, 1);
+  else if constexpr (Tile::kGroups) masker.template mask<false>(values, weights, count, layout.channels);
+  carried = masker;
+}
+
 // Reads a tile's inputs block by block. Penalty row t brings step t + P into the window.
+//
+// A rotation waits for the division of the one before it. A processor can overlap those of neighbouring steps only if
+// little else stands between them, so the masks and the penalty rows of a block are made first, in loops of their own.
 template <int P, class Tile>
 struct Stream {
   using V = typename Tile::Value;
@@ -65,72 +91,85 @@ struct Stream {
   const StreamLayout& layout;
   Tile& tile;
   bool checks;
-  StepRange<V> time_steps;
+  Masker<V> masker{};
+  StepRange<V> time_steps{};
 
   HPF_INLINE Buffer weights() const { return tile.work + layout.weights; }
   HPF_INLINE Buffer alphas() const { return tile.work + layout.alphas; }
+  HPF_INLINE Buffer penalty() const { return tile.work + layout.penalty; }
+  HPF_INLINE int64_t alpha_stride() const { return problem.alphas[0].step ? 1 : 0; }
   HPF_INLINE bool has_own_times() const { return problem.times.data && (problem.times.series || tile.lanes.are_pieces()); }
 
-  // The times of the block that starts at row `from`, counted from there.
-  HPF_INLINE Grid<Tile> grid(int64_t from) const {
-    Grid<Tile> block(problem, tile.work + layout.times);
-    block.is_own = has_own_times();
-    if (block.shared.data) block.shared.data += from * block.shared.stride;
-    return block;
-  }
-
   HPF_INLINE void load_steps(int64_t from, int64_t count, Buffer values) {
-    tile.load(from_step(problem.weights, from), count, 1, weights());
-    tile.load(from_step(problem.y, from), count, layout.channels, values);
+    load_masked(problem, layout, tile, from, count, values, masker);
   }
 
-  HPF_INLINE void load_rows(int64_t from, int64_t count, Buffer values) {
+  HPF_STAGE void load_rows(int64_t from, int64_t count, Buffer values) {
     load_steps(from + P, count, values);
-    if (from == 0 || problem.alphas[0].step) {
-      const int64_t alpha_count = problem.alphas[0].step ? count : 1;
+    if (from == 0 || alpha_stride()) {
+      const int64_t alpha_count = alpha_stride() ? count : 1;
       tile.load(from_step(problem.alphas[0], from), alpha_count, 1, alphas());
       if (checks && any_nonzero(find_outside<V>(alphas(), alpha_count, 0.0))) tile.flags |= HPF_BAD_VALUE;
     }
     if (has_own_times()) {
-      tile.load(from_step(problem.times, from), count + P, 1, tile.work + layout.times);
-      if (checks) time_steps.include(tile.work + layout.times, count + P);
+      const Buffer times = tile.work + layout.times;
+      tile.load(from_step(problem.times, from), count + P, 1, times);
+      if (checks) time_steps.include(times, count + P);
+      form_rows<V>(times, 0, count);
+    } else if (problem.times.data) {
+      form_rows<double>(SharedTimes(problem.times), from, count);
+    } else if (from == 0) {
+      form_rows<double>(UnitTimes{}, 0, count);
+    }
+  }
+
+ private:
+  template <class Number, class Times>
+  HPF_INLINE void form_rows(const Times times, int64_t from, int64_t count) const {
+    const Buffer rows = penalty();
+    for (int64_t t = 0; t < count; ++t) {
+      V row[P + 1];
+      divided_difference<P, Number>(times, from + t, row);
+      HPF_UNROLL
+      for (int j = 0; j <= P; ++j) rows[t * (P + 1) + j] = row[j];
     }
   }
 };
 
-// Rotates the rows of a loaded block in. With one channel, the loops over channels fall away at compile time.
+// Rotates the rows of a loaded block in. With one channel, the loop over channels falls away at compile time.
 template <int P, bool kOneChannel, class Tile, class V = typename Tile::Value>
-HPF_STAGE void factorize_block(const Stream<P, Tile>& stream, int64_t from, int64_t count, Window<P, V>& carried_window,
-                               Masker<V>& carried_masker) {
+HPF_STAGE void factorize_block(const Stream<P, Tile>& stream, int64_t from, int64_t count, Window<P, V>& carried) {
   const StreamLayout& layout = stream.layout;
-  const int64_t channels = kOneChannel ? 1 : layout.channels, alpha_stride = stream.problem.alphas[0].step ? 1 : 0;
+  const int64_t channels = kOneChannel ? 1 : layout.channels, alpha_stride = stream.alpha_stride();
   const auto fit = stream.tile.work + (layout.fit + from * channels);
   const auto factor = stream.tile.work + (layout.factor + from * P);
-  const auto weights = stream.weights(), alphas = stream.alphas();
-  const auto lookahead = stream.tile.lookahead();
-  const Grid<Tile> grid = stream.grid(from);
-  // Copies, which the compiler may keep in registers.
+  const auto weights = stream.weights(), alphas = stream.alphas(), penalty = stream.penalty();
+  const bool is_last = from + count == layout.rows;
+  const int64_t next = is_last ? 0 : from + count + P;
+  const auto next_y = stream.tile.lookahead(stream.problem.y, channels, next, is_last);
+  const auto next_weights = stream.tile.lookahead(stream.problem.weights, 1, next, is_last);
   Window<P, V> window;
-  window.carry_from(carried_window);
-  Masker<V> masker = carried_masker;
+  window.carry_from(carried);
   for (int64_t t = 0; t < count; ++t) {
-    lookahead.fetch(from + t);
-    window.set_row(P, masker.mask(fit + (t + P) * channels, channels, weights[t]));
+    next_y.fetch(t);
+    next_weights.fetch(t);
+    window.set_row(P, weights[t]);
     V row[P + 1], weight = alphas[t * alpha_stride];
-    grid.template penalty_row<P>(P, t, row);
+    HPF_UNROLL
+    for (int j = 0; j <= P; ++j) row[j] = penalty[t * (P + 1) + j];
     window.template absorb<true>(row, weight);
     for (int64_t c = 0; c < channels; ++c) window.rotate(fit + (t * channels + c), channels);
     HPF_UNROLL
     for (int k = 1; k <= P; ++k) factor[t * P + k - 1] = window.upper[0][k];
     window.advance();
   }
-  carried_window.carry_from(window);
-  carried_masker = masker;
+  carried.carry_from(window);
 }
 
 // Returns false as soon as the channels turn out to differ in their gaps.
 template <int P, class Tile, class V = typename Tile::Value>
-HPF_STAGE bool factorize_stream(Stream<P, Tile>& stream, Window<P, V>& window, Masker<V>& masker) {
+HPF_STAGE bool factorize_stream(Stream<P, Tile>& stream, Window<P, V>& window) {
+  Masker<V>& masker = stream.masker;
   const StreamLayout& layout = stream.layout;
   const int64_t channels = layout.channels;
   const auto fit = stream.tile.work + layout.fit;
@@ -138,9 +177,9 @@ HPF_STAGE bool factorize_stream(Stream<P, Tile>& stream, Window<P, V>& window, M
     const int64_t count = smaller(layout.block, layout.rows - from);
     stream.load_rows(from, count, fit + (from + P) * channels);
     if (channels == 1) {
-      factorize_block<P, true>(stream, from, count, window, masker);
+      factorize_block<P, true>(stream, from, count, window);
     } else if constexpr (Tile::kGroups) {
-      factorize_block<P, false>(stream, from, count, window, masker);
+      factorize_block<P, false>(stream, from, count, window);
       const auto newest = fit + (from + count + P - 1) * channels;
       for (int64_t c = 0; c < channels; ++c) masker.differ = if_number(newest[c], masker.differ, 1.0);
       if (any_nonzero(masker.differ)) return false;
@@ -167,18 +206,17 @@ HPF_STAGE bool solve_stream(const HpfProblem& problem, const StreamLayout& layou
   using V = typename Tile::Value;
   const int64_t channels = layout.channels;
   const auto fit = tile.work + layout.fit;
-  Stream<P, Tile> stream{problem, layout, tile, problem.check != 0, {}};
+  Stream<P, Tile> stream{problem, layout, tile, problem.check != 0};
   Window<P, V> window;
-  Masker<V> masker;
   stream.load_steps(0, P, fit);
   HPF_UNROLL
-  for (int j = 0; j < P; ++j) window.set_row(j, masker.mask(fit + j * channels, channels, stream.weights()[j]));
-  if (!factorize_stream(stream, window, masker)) return false;
+  for (int j = 0; j < P; ++j) window.set_row(j, stream.weights()[j]);
+  if (!factorize_stream(stream, window)) return false;
 
-  if (any_nonzero(masker.bad)) tile.flags |= HPF_BAD_VALUE;
+  tile.flags |= stream.masker.flags();
   if (problem.check && problem.times.data) {
     if (stream.has_own_times()) tile.flags |= stream.time_steps.flags(problem);
-    else if (tile.place(0).system == 0) tile.flags |= check_times<double>(problem, stream.grid(0).shared);
+    else if (tile.place(0).system == 0) tile.flags |= check_times<double>(problem, SharedTimes(problem.times));
   }
 
   const auto last = fit + layout.rows * channels;
@@ -190,7 +228,7 @@ HPF_STAGE bool solve_stream(const HpfProblem& problem, const StreamLayout& layou
   substitute_stream<P>(problem, layout, tile);
 
   for (int l = 0; l < Tile::kLanes; ++l)
-    if (const double count = lane(masker.observations, l); count < P)
+    if (const double count = lane(stream.masker.observations, l); count < P)
       mend_output(problem, tile.place(l), channels, static_cast<int>(count));
   return true;
 }

@@ -51,16 +51,21 @@ HPF_INLINE Pack if_number(const Pack& value, const Pack& yes, const Pack& no) {
           value.half[1] == value.half[1] ? yes.half[1] : no.half[1]};
 }
 
-HPF_INLINE Vector larger(Vector left, Vector right) {
+// GCC would compare and blend, where AVX2 has one instruction.
 #if defined(__AVX2__) && !defined(__AVX512F__)
-  return __builtin_ia32_maxpd256(left, right);  // GCC would compare and blend
+HPF_INLINE Vector larger(Vector left, Vector right) { return __builtin_ia32_maxpd256(left, right); }
+HPF_INLINE Vector lesser(Vector left, Vector right) { return __builtin_ia32_minpd256(left, right); }
 #else
-  return left > right ? left : right;
+HPF_INLINE Vector larger(Vector left, Vector right) { return left > right ? left : right; }
+HPF_INLINE Vector lesser(Vector left, Vector right) { return left < right ? left : right; }
 #endif
-}
 
 HPF_INLINE Pack larger(const Pack& left, const Pack& right) {
   return {larger(left.half[0], right.half[0]), larger(left.half[1], right.half[1])};
+}
+
+HPF_INLINE Pack lesser(const Pack& left, const Pack& right) {
+  return {lesser(left.half[0], right.half[0]), lesser(left.half[1], right.half[1])};
 }
 
 HPF_INLINE Pack magnitude(const Pack& value) {

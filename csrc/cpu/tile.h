@@ -11,7 +11,7 @@ struct CpuTile {
   using Buffer = V*;
   static constexpr int kLanes = sizeof(V) / sizeof(double);
   static constexpr bool kGroups = true;
-  static constexpr int64_t kMostFetched = 1024;  // steps; more would push the workspace out of the cache
+  static constexpr int64_t kCacheLine = 64;
 
   const HpfProblem& problem;
   const Lanes lanes;
@@ -27,28 +27,24 @@ struct CpuTile {
 
   const Place& place(int l) const { return places[l]; }
 
-  // The sweep waits on divisions, so it has time to bring the next tile's inputs into the cache.
+  // A sweep waits on divisions, so it has time to bring what comes next into the cache: over n calls, n steps.
   struct Lookahead {
-    const char* start[3];
-    int64_t bytes[3];  // for each step
+    uintptr_t start = 0;  // no pointer, since it may lie beyond its array
+    int64_t lane_bytes = 0, bytes = 0;
 
-    HPF_INLINE void fetch(int64_t step) const {
-      HPF_UNROLL
-      for (int k = 0; k < 3; ++k)
-        for (int64_t at = 0; at < bytes[k]; at += 64) __builtin_prefetch(start[k] + step * bytes[k] + at, 0, 2);
+    HPF_INLINE void fetch(uint64_t call) const {
+      const uintptr_t address = start + call % kLanes * lane_bytes + call / kLanes * bytes;
+      for (int64_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(reinterpret_cast<void*>(address + at), 0, 2);
     }
   };
 
-  Lookahead lookahead() const {
-    Lookahead ahead{};
-    const HpfArray* arrays[] = {&problem.y, &problem.weights, &problem.rhs};
-    if (problem.channels > 1 || first + 2 * kLanes > problem.series || problem.steps > kMostFetched) return ahead;
-    for (int k = 0; k < 3; ++k) {
-      if (!arrays[k]->data || arrays[k]->series != problem.steps || arrays[k]->step != 1) continue;
-      ahead.bytes[k] = kLanes * (arrays[k]->is_double ? 8 : 4);
-      ahead.start[k] = static_cast<const char*>(arrays[k]->data) + (first / kLanes + 1) * problem.steps * ahead.bytes[k];
-    }
-    return ahead;
+  // For the steps from `step` on, in this tile or in the next. It does nothing unless each lane is one contiguous row.
+  Lookahead lookahead(const HpfArray& array, int64_t width, int64_t step, bool in_next_tile) const {
+    const int64_t size = array.is_double ? 8 : 4, start = places[0].index(array);
+    const int64_t lane_stride = places[kLanes > 1].index(array) - start;
+    if (!array.data || array.step != width || lane_stride <= width) return {};
+    const int64_t ahead = start + step * width + (in_next_tile ? kLanes * lane_stride : 0);
+    return {reinterpret_cast<uintptr_t>(array.data) + ahead * size, lane_stride * size, kLanes * width * size};
   }
 
   void load(const HpfArray& array, int64_t steps, int64_t width, Buffer to, int64_t stride) const {
@@ -105,9 +101,13 @@ struct CpuTile {
   template <bool kLoad, class T>
   static HPF_INLINE void move_rows(T* const* start, int64_t count, Pack* buffer) {
     const int64_t whole = count / kWidth * kWidth;
-    for (int half = 0; half < 2; ++half) {
-      T* const* row = start + half * kWidth;
-      for (int64_t at = 0; at < whole; at += kWidth) {
+    T* rows[kLanes];  // a copy, which no store can alias
+    HPF_UNROLL
+    for (int l = 0; l < kLanes; ++l) rows[l] = start[l];
+    for (int64_t at = 0; at < whole; at += kWidth) {
+      HPF_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        T* const* row = rows + half * kWidth;
         Vector block[kWidth];
         HPF_UNROLL
         for (int i = 0; i < kWidth; ++i) block[i] = kLoad ? load_vector(row[i] + at) : buffer[at + i].half[half];

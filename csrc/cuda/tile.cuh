@@ -40,7 +40,7 @@ struct CudaTile {
   struct Lookahead {
     __device__ void fetch(int64_t) const {}
   };
-  __device__ Lookahead lookahead() const { return {}; }
+  __device__ Lookahead lookahead(const HpfArray&, int64_t, int64_t, bool) const { return {}; }
 
   __device__ void load(const HpfArray& array, int64_t steps, int64_t width, Buffer to, int64_t stride = 0) const {
     for (int64_t c = 0; c < width; ++c) move<true>(array, c * stride, steps, to + c, width);
