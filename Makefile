@@ -1,11 +1,21 @@
 # Every target sets up .venv first. PYTHON picks the interpreter, and ARGS goes to the command.
 PYTHON ?= python3
 BIN := .venv/bin
-NATIVE := $(shell find csrc -type f)
+SOURCES := pyproject.toml constraints.txt $(shell find csrc -type f)
+# Training needs no extras, unless it uses Hydra's plugins.
+TRAINING := $(if $(findstring sweep,$(ARGS))$(findstring launcher,$(ARGS)),.venv/with-extras,.venv/installed)
+
+define install
+@echo "Installing into .venv. After the downloads, the solver compiles for a minute or two."
+test -x $(BIN)/python || $(PYTHON) -m venv .venv
+$(BIN)/python -m pip install --constraint constraints.txt --editable '$(1)'
+$(BIN)/hpfilter info
+touch .venv/installed
+endef
 
 .PHONY: train test lint gpu-check install
 
-train: install
+train: $(TRAINING)
 	$(BIN)/python train.py $(ARGS)
 
 test: install
@@ -20,9 +30,12 @@ lint: install
 gpu-check:
 	PYTHON=$(PYTHON) tests/gpu/check.sh
 
-install: .venv/installed
+# With cubes, sweeps and the development tools.
+install: .venv/with-extras
 
-.venv/installed: pyproject.toml constraints.txt $(NATIVE)
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+.venv/installed: $(SOURCES)
+	$(call install,.)
+
+.venv/with-extras: $(SOURCES)
+	$(call install,.[dev])
 	touch $@

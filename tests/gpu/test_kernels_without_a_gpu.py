@@ -24,7 +24,7 @@ def test_the_cuda_source_matches_the_cpu_under_the_sanitizers(tmp_path):
     subprocess.run(["g++", *flags, HERE / "shim" / "compare.cpp", *paths, "-o", program], check=True)
     # The leak check needs ptrace, which containers often forbid.
     done = subprocess.run(program, capture_output=True, text=True, env=os.environ | {"ASAN_OPTIONS": "detect_leaks=0"})
-    assert done.stdout.endswith("164 cases, 0 failures\n"), done.stdout + done.stderr
+    assert done.stdout.endswith("161 cases, 0 failures\n"), done.stdout + done.stderr
     assert done.returncode == 0
 
 

@@ -110,10 +110,10 @@ int main() {
       cases.push_back({task, 11, 3, 3, order, true, false});
     }
     cases.push_back({task, 1, 1, 1, 2, true, false});
-    // More series than a grid's second dimension could hold, and more tiles than blocks.
-    if (task > HPF_BANDED) continue;
-    cases.push_back({task, 66001, 4, task == HPF_SOLVE ? 2 : 4, 2, false, task != HPF_SOLVE});
   }
+  // More series than a grid's second dimension could hold, and more tiles than blocks. All tasks share that loop.
+  cases.push_back({HPF_SOLVE, 66001, 4, 2, 2, false, false});
+  cases.push_back({HPF_GRADIENTS, 66001, 4, 4, 2, false, true});
   // Cut into pieces. With 5 systems or more, the CPU solves them whole.
   for (int64_t task : {HPF_SOLVE, HPF_SCORE}) {
     for (int64_t order = 1; order <= 6; ++order)
