@@ -1,4 +1,4 @@
-"""The solver beside its peers: `python -m benchmarks.solver_speed [--device cuda]`.
+"""The solver beside its peers: `python -m benchmarks.solver_speed [--device cuda] [--cpu-time]`.
 
 Order 2, float64, irregular dates, 40% gaps shared by a series' channels, 2 threads, through the public function
 with its checks on. Each peer gets its data in the layout that it prefers, and must agree with us.
@@ -6,23 +6,22 @@ with its checks on. Each peer gets its data in the layout that it prefers, and m
 
 import argparse
 import multiprocessing
-import os
 import resource
 import sys
 from importlib.util import find_spec
-
-os.environ["RAYON_NUM_THREADS"] = "2"
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 import torch
 
-from benchmarks.timing import header, machine, row, seconds
+from benchmarks.timing import choose_threads, header, machine, row, seconds
 from hpfilter_train import whittaker_smooth
 from hpfilter_train.solver.native import vector_path
 
-SHAPES = [(4096, 350, 10), (16384, 350, 1), (256, 96, 7), (64, 10000, 1)]
+SHAPES = [(4096, 350, 10), (16384, 350, 1), (256, 96, 7), (64, 10000, 1), (1, 1_000_000, 1)]
+# The two slowest peers are timed on this many series, and scaled up.
+FEW_SERIES = 64
 ALPHA = 100.0
 
 
@@ -88,7 +87,7 @@ def time_peer(peer, data, expected, series):
     y, weights, times = (x.cpu().numpy() for x in data)
     call, arrange = peer(y[:series], weights[:series], times)
     np.testing.assert_allclose(arrange(call()), expected[:series].cpu(), atol=1e-6)
-    return seconds(call) * len(y) / min(series, len(y))
+    return seconds(call, budget=0.5) * len(y) / min(series, len(y))
 
 
 def forward(y, weights, times):
@@ -113,25 +112,36 @@ def extra_memory(shape):
     return grown * (1 if sys.platform == "darwin" else 1024) / (8 * np.prod(shape))
 
 
+def named(shape):
+    return " × ".join(f"{size:,}" for size in shape)
+
+
+def time_shape(shape, device):
+    data = make(shape, device)
+    return seconds(lambda: forward(*data), budget=0.5)
+
+
 def compare(shape, device):
     data = make(shape, device)
-    expected, ours = forward(*data), seconds(lambda: forward(*data))
-    floor, both = seconds(lambda: data[0] * data[1][..., None]), seconds(with_backward(*data))
+    y, weights, _ = data
+    expected = forward(*data)
+    ours = seconds(lambda: forward(*data))
+    floor = seconds(lambda: y * weights[..., None], budget=0.5)
+    both = seconds(with_backward(*data))
     peers = [
         time_peer(rust, data, expected, shape[0]) if find_spec("whitsmooth_rust") else None,
         time_peer(scipy_loop, data, expected, shape[0]),
-        time_peer(eilers, data, expected, 64) if find_spec("whittaker_eilers") else None,
-        time_peer(dense, data, expected, 64) if shape[1] < 1000 else None,
+        time_peer(eilers, data, expected, FEW_SERIES) if find_spec("whittaker_eilers") else None,
+        time_peer(dense, data, expected, FEW_SERIES) if shape[1] < 1000 else None,
     ]
     cells = ["–" if peer is None else f"{1e3 * peer:,.1f}" for peer in peers]
-    row(" × ".join(map(str, shape)), 1e3 * ours, *cells, min(filter(None, peers)) / ours, both / ours, ours / floor)
+    row(named(shape), 1e3 * ours, *cells, min(filter(None, peers)) / ours, both / ours, ours / floor)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
-    device = parser.parse_args().device
-    torch.set_num_threads(2)
+    device = choose_threads(parser).device
     print(machine(), vector_path() if device == "cpu" else torch.cuda.get_device_name(), sep=", ")
     # First, since a child process starts from its parent's peak.
     with multiprocessing.get_context("spawn").Pool(1) as pool:
@@ -143,16 +153,11 @@ def main():
         compare(shape, device)
 
     header("From B × T × C", "Time at 10 × the length", "Time at 10 × the batch")
-    for series, steps, channels in (*SHAPES, (64, 1000, 1)):
-        times = []
-        for shape in ((series, steps, channels), (series, 10 * steps, channels), (10 * series, steps, channels)):
-            data = make(shape, device)
-            times.append(seconds(lambda data=data: forward(*data)))
-        row(f"{series} × {steps} × {channels}", times[1] / times[0], times[2] / times[0])
-
-    data = make((1, 1_000_000, 1), device)
-    ours, theirs = seconds(lambda: forward(*data)), time_peer(scipy_loop, data, forward(*data), 1)
-    print(f"\nOne series of a million points: {1e3 * ours:.1f} ms, SciPy {1e3 * theirs:.1f} ms")
+    for series, steps, channels in SHAPES:
+        base = time_shape((series, steps, channels), device)
+        longer = time_shape((series, 10 * steps, channels), device)
+        wider = time_shape((10 * series, steps, channels), device)
+        row(named((series, steps, channels)), longer / base, wider / base)
 
 
 if __name__ == "__main__":
