@@ -207,15 +207,3 @@ def _has_bits(layer: Hashable, cells: np.ndarray, bits: list[str]) -> np.ndarray
     flags = np.nan_to_num(cells).astype(np.int64).view(np.uint64)
     mask = np.uint64(sum(1 << bit for bit in set(map(int, bits))))
     return flags & mask != 0
-
-
-def rejected(layer: np.ndarray, options: ReadOptions) -> np.ndarray:
-    return GapRules(options, options.quality_layers, []).rejected(str(options.quality), layer)
-
-
-def remove_missing(values: np.ndarray, stored: np.ndarray, options: ReadOptions) -> None:
-    GapRules(ReadOptions(missing=options.missing), [], ["value"]).remove_missing("value", values, stored)
-
-
-def require_plausible(name: Hashable, values: np.ndarray, options: ReadOptions, place: Callable[[int], str]) -> None:
-    GapRules(ReadOptions(missing=options.missing), [], [name]).require_plausible(name, values, place)

@@ -115,6 +115,10 @@ def test_lists_and_references_are_not_guessed_to_be_numbers(tmp_path):
     assert filled_text(tmp_path, text) == text.replace("2,,", "2,1.5,")
 
 
+def test_a_column_of_losses_in_brackets_is_a_channel(tmp_path):
+    assert filled_frame(tmp_path, "t,a\n1,(10)\n2,\n3,(30)\n")["a"].tolist() == [-10, -20, -30]
+
+
 def test_a_worksheet_s_numbers_have_no_decimal_mark(tmp_path):
     frame = pd.DataFrame({"t": [1, 2, 3, 4], "a": [1.125, "2,125", None, "4,125"], "b": ["0,5"] * 4})
     assert filled_frame(tmp_path, frame, name="in.xlsx")["a"].tolist() == [1.125, 2.125, 3.125, 4.125]

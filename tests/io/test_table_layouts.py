@@ -37,6 +37,15 @@ def test_a_wide_table_keeps_its_flags_and_the_order_of_its_columns(tmp_path):
     assert filled_text(tmp_path, text, name="in.tsv", output="out.tsv") == expected
 
 
+def test_the_labels_of_a_wide_table_may_come_last(tmp_path):
+    assert filled_text(tmp_path, "2000,2001,2002,area\n1,,3,A\n").split()[1] == "1,2,3,A"
+
+
+def test_a_fault_in_a_wide_table_is_named_by_row_and_column(tmp_path):
+    with pytest.raises(InputError, match="'err' under 2001 in row 3"):
+        table_of(saved(tmp_path, "area,2000,2001,2002\nA,1,2,3\nB,1,err,3\n"))
+
+
 def test_layers_filters_and_grids_work_on_a_wide_table(tmp_path):
     result = pd.read_csv(fill(saved(tmp_path, WORLD), *STRAIGHT, "--flag", "--where", "Country Code=BOR"))
     assert result["2002_filled"].tolist() == [True, False, False]

@@ -21,7 +21,12 @@ def joined(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
     [0, 1, 2, 2]
     """
     for other in others:
-        first = pd.factorize(first * (other.max() + 1) + other)[0]
+        combined = first * (other.max() + 1) + other
+        if combined.max() > 4 * len(combined):
+            first = pd.factorize(combined)[0]
+        else:
+            # Counting is several times faster than hashing, where the range allows it.
+            first = (np.bincount(combined) > 0).cumsum()[combined] - 1
     return first
 
 

@@ -47,7 +47,7 @@ def _is_value(cell: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _is_dated(cell: str) -> bool:
-    if _PLAIN_NUMBER.fullmatch(cell):
+    if _PLAIN_NUMBER.fullmatch(cell) or not any(map(str.isdigit, cell)):
         return False
     return looks_like_date(cell) or (" " not in cell and date_inside(cell) is not None)
 
@@ -97,7 +97,10 @@ def _wide_header(rows: list[_Row]) -> _Row | None:
     distinct = {row.cells[column] for column in periods}
     if len(distinct) < max(FEWEST_PERIODS, len(periods)) or not row.values <= set(periods):
         return None
-    return row if min(periods) > 0 else None
+    # A row of data might be a date and then numbers that look like years.
+    has_labels = len(periods) < len(row.cells) or min(periods) > 0
+    starts_with_date = min(periods) == 0 and _shape(row.cells[0]) != _shape(row.cells[periods[1]])
+    return row if has_labels and not starts_with_date else None
 
 
 class _Body:
@@ -118,7 +121,8 @@ class _Body:
         for row in with_values:
             if self._anchor in row.values:
                 for column, cell in row.cells.items():
-                    if _is_dated(cell) or (column not in row.values and folded(cell) not in MISSING_WORDS):
+                    is_label = _is_dated(cell) if column in row.values else cell.lower() not in MISSING_WORDS
+                    if is_label:
                         self._label_shapes[column].add(_shape(cell))
 
     def header(self, source: object) -> _Row:

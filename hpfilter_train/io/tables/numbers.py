@@ -29,6 +29,7 @@ _AMBIGUOUS = r"^[+\-−]?[1-9]\d{0,2}[.,]\d{3}$"
 # Digits that are no quantity: 007, or more than a float is sure to hold.
 _LABEL = r"^(0\d+|\d{16,})$"
 LEAST_LABEL = 1e15
+_REFERENCE = r"^\(\d\)$"
 SAMPLED_CELLS = 2000
 _NO_TEXT = pa.scalar(None, pa.string())
 
@@ -173,6 +174,8 @@ class NumberReader:
             return _survey_text(self._without_gaps(name, column[~typed]).drop_null(), int(typed.sum()))
         cells = self._without_gaps(name, column)
         try:
+            # A cast that fails is slow, so it fails on a few cells first.
+            _as_floats(cells[:SAMPLED_CELLS])
             return _survey_plain(cells.drop_null(), _as_floats(cells))
         except pa.ArrowInvalid:
             return _survey_text(cells.drop_null(), 0)
@@ -233,8 +236,8 @@ def _survey_text(cells: pa.Array, typed_numbers: int) -> _Survey:
         return _Survey(False)
     only_point, only_comma = counts[point & ~comma].sum(), counts[comma & ~point].sum()
     either = distinct.filter(point & comma)
-    # Accounts have some plain numbers too, and a column of (1) and (2) refers to notes.
-    has_labels = bool(matches(either, _LABEL).any()) or pc.all(pc.starts_with(cells, "(")).as_py() is True
+    refers_to_notes = not typed_numbers and matches(counted.field("values"), _REFERENCE).all()
+    has_labels = bool(refers_to_notes or matches(either, _LABEL).any())
     if only_point or only_comma:
         return _Survey(True, "point" if only_point >= only_comma else "comma", has_labels=has_labels)
     ambiguous = either.filter(matches(either, _AMBIGUOUS))

@@ -51,12 +51,15 @@ class Sheet:
     index_columns: frozenset[Hashable] = frozenset()  # these label rows, so they are not guessed to be channels
     partition_columns: tuple[Hashable, ...] = ()  # these come from the names of folders
     origin: Worksheet | Archive | pa.Schema | None = None  # what the same format's writer restores
+    headings: np.ndarray | None = None  # each row's column in a wide table, for messages
     # For the writers:
     verbatim: frozenset[Hashable] = frozenset()  # the columns whose text a text file already held
     regridded: bool = False
 
     def place(self, index: int) -> str:
         row = f"in row {self.rows[index]}"
+        if self.headings is not None:
+            row = f"under {self.headings[index]} {row}"
         return row if self.files is None else f"{row} of {self.files[index]}"
 
     def take(self, rows: np.ndarray) -> Sheet:
@@ -74,6 +77,7 @@ class Sheet:
             files=pick(self.files),
             rejected=pick(self.rejected),
             positions=pick(self.positions),
+            headings=pick(self.headings),
         )
 
 

@@ -76,7 +76,8 @@ class WideLayout:
         frame[self.time_column] = self.stamps.typed().repeat(height).reset_index(drop=True)
         frame[CHANNEL] = self._stacked_cells()
         files = None if sheet.files is None else sheet.files[source_rows]
-        self.long = Sheet(frame, sheet.rows[source_rows], files, sheet.delimiter)
+        headings = np.array(list(map(str, periods)), object).repeat(height)
+        self.long = Sheet(frame, sheet.rows[source_rows], files, sheet.delimiter, headings=headings)
         self.options = replace(
             options, time=[self.time_column], id=[self.row_column, "none"], channels=[CHANNEL], date_format=None
         )
@@ -119,7 +120,7 @@ class WideLayout:
             name = names[index]
             new[name] = cells if changed is None else _merged(original[name], cells, changed[places[index]])
         if changed is None:
-            columns = {name: original[name] for name in original.columns if name not in set(self.periods)} | new
+            columns = dict(original.drop(columns=self.periods).items()) | new
         else:
             columns = {name: new.get(name, column) for name, column in original.items()}
         for layer in long.columns.difference(self.long.frame.columns, sort=False):
