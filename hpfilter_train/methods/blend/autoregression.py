@@ -7,7 +7,7 @@ from scipy.linalg import cho_solve_banded, cholesky_banded
 from hpfilter_train.methods.blend.curves import completed, linear
 
 MOST_LAGS = 26
-ROWS_PER_LAG, MOST_ROWS = 30, 6000
+ROWS_PER_LAG, MOST_ROWS = 30, 3000
 # A row teaches only if its last steps are observed: a filled one was made from the very value that it would predict.
 OBSERVED_STEPS = 3
 

@@ -15,7 +15,7 @@ Member = tuple[str, np.ndarray]
 # So loose that the curve goes through the observations in straight lines.
 NO_SMOOTHING = 1e-7
 # Residuals beyond this many times their mean size lose weight.
-OUTLIER = 1.5
+OUTLIER = 1.3
 
 
 def smooth(

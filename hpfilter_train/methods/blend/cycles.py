@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from hpfilter_train.data.profile import YEAR
-from hpfilter_train.methods.blend.curves import against_outliers, linear, smooth
+from hpfilter_train.methods.blend.curves import against_outliers, linear, robust, smooth
 from hpfilter_train.methods.blend.panel import Panel
 
 CALENDAR = {"daily": 1.0, "weekly": 7.0, "yearly": YEAR}
@@ -17,6 +17,8 @@ MOST_PHASES, MOST_SEASONS = 2016, 48
 # A period of the series' own needs this autocorrelation, and this many turns.
 LEAST_CORRELATION, FEWEST_OWN_TURNS = 0.2, 3
 MOST_SEARCHED_COLUMNS = 64
+# Times of day, as directions on a clock, count as one if their mean is this long. Else they get this many phases.
+SAME_TIME_OF_DAY, THIN_DAY_STEPS = 0.8, 12.0
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,11 @@ class Cycle:
     name: str
     steps: float  # in a turn
     days: float | None = None  # in a turn, if it follows the calendar
+    pooled: bool = False  # whether it is too thinly sampled to follow from turn to turn
 
     def turns(self, panel: Panel) -> np.ndarray:
         """`[1 or N, T]`, since some start of a turn."""
         return panel.times / self.steps if self.days is None or panel.days is None else panel.days / self.days
-
-    @property
-    def is_seasonal(self) -> bool:
-        return self.name == "yearly"
 
 
 def find_cycles(panel: Panel) -> list[Cycle]:
@@ -42,7 +41,9 @@ def find_cycles(panel: Panel) -> list[Cycle]:
         step = float(np.median(np.diff(panel.days)))
         for name, period in CALENDAR.items():
             if step > 0 and period / step >= FEWEST_STEPS and np.median(spans) >= FEWEST_TURNS * period:
-                cycles.append(Cycle(name, period / step, period))
+                cycles.append(Cycle(name, period / step, period, pooled=period == YEAR))
+        if not panel.is_regular and _has_several_times_of_day(panel.days):
+            cycles = [Cycle("daily", THIN_DAY_STEPS, 1.0, pooled=True), *(one for one in cycles if one.name != "daily")]
         if not panel.is_regular or step > 1.01:
             # Overpasses and other irregular dates have no weekday.
             cycles = [cycle for cycle in cycles if cycle.name != "weekly"]
@@ -51,6 +52,11 @@ def find_cycles(panel: Panel) -> list[Cycle]:
         if not (np.abs(ratios - np.maximum(np.rint(ratios), 1)) < 0.02).any():
             cycles.append(Cycle(f"{period_in_steps:.4g}-step", period_in_steps))
     return sorted(cycles, key=lambda cycle: cycle.steps)
+
+
+def _has_several_times_of_day(days: np.ndarray) -> bool:
+    """As a satellite's morning and evening passes have, or readings taken by hand."""
+    return bool(np.abs(np.exp(2j * np.pi * days).mean(axis=1)).mean() < SAME_TIME_OF_DAY)
 
 
 def _own_period(panel: Panel) -> float | None:
@@ -89,10 +95,12 @@ def drifting_cycle(values: np.ndarray, panel: Panel, cycle: Cycle, memory: float
     # Shifted, so that regular steps fall on whole phases.
     position = (position - position[:, :1] % 1).round(4)
     turns = int(position.max()) // phases + 2
-    means, counts = _binned(values, np.rint(position).astype(int), turns * phases)
+    bins = np.rint(position).astype(int)
+    means, counts = _binned(values, bins, turns * phases)
     count, _, channels = values.shape
     by_turn = (count, turns, phases * channels)
-    profile = smooth(means.reshape(by_turn), np.arange(float(turns))[None], memory**2, weights=counts.reshape(by_turn))
+    by_phase = np.where(counts > 0, means, np.nan).reshape(by_turn)
+    profile = robust(by_phase, np.arange(float(turns))[None], memory**2 * 0.6, weights=counts.reshape(by_turn))
     # A phase that is never observed lies on the line between its neighbours.
     never = np.tile(counts.reshape(by_turn).sum(axis=1, keepdims=True) == 0, (1, turns, 1))
     profile = profile.reshape(means.shape)
@@ -157,11 +165,11 @@ def _looked_up(curve: np.ndarray, position: np.ndarray) -> np.ndarray:
 def cyclic_mean(values: np.ndarray, panel: Panel, cycles: list[Cycle], memory: float) -> np.ndarray:
     """The sum of all `cycles`, without the level around which they swing."""
     total = np.zeros_like(values)
-    short = [cycle for cycle in cycles if not cycle.is_seasonal]
+    short = [cycle for cycle in cycles if not cycle.pooled]
     for cycle in cycles:
         rest = values - total
         rest = rest - smooth(rest, panel.times, cycle.steps**2)
-        if cycle.is_seasonal:
+        if cycle.pooled:
             total += usual_season(rest, panel, cycle)
         else:
             # A longer cycle only adds to the shortest, and needs more turns to tell itself from chance.

@@ -63,7 +63,7 @@ class TableFamily:
         part = panel.part(slice(None, None, math.ceil(count / kept_series)), slice(start, start + kept_steps))
         observed = part.observed[..., : part.channels]
         wanted = math.ceil(ENOUGH_HIDDEN / (hiding.HIDDEN_SHARE * max(observed.sum(), 1)))
-        rounds = max(1, min(wanted, MOST_ROUNDS, TABLE_TRIAL_CELLS // part.values.size))
+        rounds = max(1, min(wanted, MOST_ROUNDS, TABLE_TRIAL_CELLS // 2 // part.values.size))
         rng = np.random.default_rng(0)
         return [(part, hiding.like_own_gaps(part.observed, rng)) for _ in range(rounds)]
 

@@ -19,7 +19,7 @@ from hpfilter_train.methods.blend.families import Family, PixelFamily, TableFami
 from hpfilter_train.methods.blend.panel import Panel, Placement
 from hpfilter_train.methods.blend.report import Check
 from hpfilter_train.methods.blend.trials import Guesses, Trials
-from hpfilter_train.methods.blend.trust import Trust, cross_fitted
+from hpfilter_train.methods.blend.trust import Trust
 from hpfilter_train.methods.error_bars import with_error_bars
 from hpfilter_train.methods.linear import Linear
 from hpfilter_train.methods.method import Explanation, Method
@@ -66,8 +66,7 @@ class Blend:
             if trials is None:
                 fallback: Method = _Fallback(denoiser)
                 return (with_error_bars(fallback, self.level) if self.error_bars else fallback).fit(series)
-            trust = Trust.fit(trials, panel.channels)
-            unseen = cross_fitted(trials, panel.channels)
+            trust, unseen = Trust.learn(trials, panel.channels)
             bands = None
             if self.error_bars:
                 bands = Bands.fit(trials.guesses, unseen, trials.truth, panel.channels, self.level or DEFAULT_LEVEL)

@@ -120,7 +120,10 @@ def table_panel(series: Series) -> tuple[Panel, Placement]:
     original = with_covariates(series)
     scaling = Scaling.of(original, axis=1)
     times, days = _clocks(series)
-    keys = np.concatenate([scaling.centre[:, 0], scaling.spread[:, 0]], axis=1).astype(np.float32, casting="unsafe")
+    keys = np.concatenate([scaling.centre[:, 0], scaling.spread[:, 0]], axis=1)
+    # To seven digits, so that the rounding of a sum cannot change the order.
+    mantissa, exponent = np.frexp(keys)
+    keys = np.ldexp(mantissa.round(7), exponent)
     order = np.lexsort([np.broadcast_to(times[:, 0], len(series)), *keys.T[::-1]])
     real = np.arange(times.shape[1]) < series.length_of_each()[:, None]
     values, zero = scaling.apply(original), scaling.apply(np.zeros(1))[order]

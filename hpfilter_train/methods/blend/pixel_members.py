@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from hpfilter_train.methods.blend import curves
 from hpfilter_train.methods.blend.curves import Member, completed
 from hpfilter_train.methods.blend.cycles import Cycle, cyclic_mean, find_cycles, usual_season
-from hpfilter_train.methods.blend.dates import DateRegressions, by_date, by_pixel
+from hpfilter_train.methods.blend.dates import FEWEST_CLEAR, DateRegressions, by_date, by_pixel
 from hpfilter_train.methods.blend.panel import Panel
 from hpfilter_train.methods.blend.situations import Cells, Situations, Surroundings, as_knots
 from hpfilter_train.methods.blend.space import Image
@@ -18,6 +19,10 @@ from hpfilter_train.methods.blend.space import Image
 # The say that a cell filled from the clear pixels has in time, beside an observed one's.
 FILLED_WEIGHT = 0.3
 CYCLE_MEMORY = 4.0
+# The observations of a pixel that make a long record, and the alpha of its slow drift.
+LONG_RECORD, SLOW = 150, 200.0
+# A departure further than this many median distances from its date's median is one pixel's own affair.
+FENCE = 5.0
 SPREADS = ("far", "near", "next")
 # The groups of a pixel's situations.
 BY_TIME, BY_NEIGHBOURS, BY_DATE, AT_AN_END = 0, 1, 2, 4
@@ -27,17 +32,38 @@ BY_TIME, BY_NEIGHBOURS, BY_DATE, AT_AN_END = 0, 1, 2, 4
 class PixelMembers:
     """They learn from a sample of the pixels, and then need only a block's own halo."""
 
-    regressions: DateRegressions | None
     cycles: list[Cycle]
     reach: int
+    # With a long record, a pixel's own seasons are known well, and the dates need explain only what departs from them.
+    by_anomalies: bool
+    limits: tuple[np.ndarray, np.ndarray] | None = None  # of those departures on each date, [T, C, 1]
+    regressions: DateRegressions | None = None
 
     @classmethod
     def fit(cls, panel: Panel, reach: int) -> PixelMembers:
-        return cls(DateRegressions.fit(by_date(panel.values)), find_cycles(panel), reach)
+        counts = panel.observed.sum(axis=1)
+        members = cls(find_cycles(panel), reach, bool(np.median(counts[counts > 0]) >= LONG_RECORD))
+        departures = by_date(panel.values - members._usual(panel))
+        if members.by_anomalies:
+            members = replace(members, limits=_fences(departures))
+        return replace(members, regressions=DateRegressions.fit(members._limited(departures)))
+
+    def _usual(self, panel: Panel) -> np.ndarray:
+        if not self.by_anomalies:
+            return np.zeros_like(panel.values)
+        cyclic = self._cyclic(panel, panel.values, None)
+        return cyclic + curves.robust(panel.values - cyclic, panel.times, SLOW)
+
+    def _cyclic(self, panel: Panel, values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        if len(self.cycles) == 1 and self.cycles[0].pooled:
+            return usual_season(values, panel, self.cycles[0], weights)
+        return cyclic_mean(values, panel, self.cycles, CYCLE_MEMORY)
+
+    def _limited(self, departures: np.ndarray) -> np.ndarray:
+        return departures if self.limits is None else departures.clip(*self.limits)
 
     def predict(self, panel: Panel) -> Iterator[Member]:
-        line = curves.linear(panel.values, panel.times)
-        yield "time/linear", line
+        yield "time/linear", curves.linear(panel.values, panel.times)
         if self.regressions is None:
             yield from self._in_time(panel, panel.values, None)
             return
@@ -49,21 +75,26 @@ class PixelMembers:
             whole[learned] = cells
             return whole
 
-        by_factors, by_regression = self.regressions.predict(values)
-        spreads = self._spread(panel, values[learned] - by_regression)
+        usual = by_date(self._usual(panel))
+        departures = self._limited(values - usual)
+        by_factors, by_regression = self.regressions.predict(departures)
+        spreads = self._spread(panel, departures[learned] - by_regression)
+        usual = usual[learned]
+        by_regression += usual
         best = by_regression + (spreads[1] if spreads else 0)
-        # A date with few clear pixels is first left out, so that its residuals are as large as its gaps' errors.
+        # A date with few clear pixels is left out here, so that its residuals are as large as its gaps' errors.
         whole = np.ascontiguousarray(by_pixel(at_all_dates(completed(values[learned], best), np.nan)))
-        weights = np.where(panel.observed, 1, np.float32(FILLED_WEIGHT)).astype(np.float32)
-        in_time = dict(self._in_time(panel, whole, weights))
-        yield from in_time.items()
+        weights = np.where(panel.observed, np.float32(1), np.float32(FILLED_WEIGHT))
+        for name, member in self._in_time(panel, whole, weights):
+            yield name, member
+            if name == "time/light":
+                otherwise = by_date(member)
 
-        otherwise = by_date(in_time["time/light"])
-        yield "dates/factors", by_pixel(at_all_dates(by_factors, otherwise))
-        mean = at_all_dates(by_regression, otherwise)
-        yield "dates/regression", by_pixel(mean)
+        if self.by_anomalies:
+            yield "dates/offset", by_pixel(at_all_dates(usual + self.regressions.factors.mean[..., None], otherwise))
+        yield "dates/factors", by_pixel(at_all_dates(usual + by_factors, otherwise))
         rest = np.setdiff1d(np.flatnonzero(panel.observed.any(axis=(0, 2))), learned)
-        rest_spreads = self._spread(panel, values[rest] - mean[rest]) if len(rest) else []
+        rest_spreads = self._spread(panel, values[rest] - otherwise[rest]) if len(rest) else []
         for index, spread in enumerate(spreads):
             member = at_all_dates(by_regression + spread, otherwise)
             if rest_spreads:
@@ -76,14 +107,12 @@ class PixelMembers:
     def _in_time(self, panel: Panel, values: np.ndarray, weights: np.ndarray | None) -> Iterator[Member]:
         times = panel.times
         yield "time/straight", curves.linear(values, times)
+        yield "time/gentle", curves.smooth(values, times, 0.2, 0.3, weights=weights)
         yield "time/light", curves.robust(values, times, 0.7, weights=weights)
         yield "time/stiff", curves.robust(values, times, 4.0, 10.0, weights=weights)
         if not self.cycles:
             return
-        if len(self.cycles) == 1 and self.cycles[0].is_seasonal:
-            cyclic = usual_season(values, panel, self.cycles[0], weights)
-        else:
-            cyclic = cyclic_mean(values, panel, self.cycles, CYCLE_MEMORY)
+        cyclic = self._cyclic(panel, values, weights)
         anomaly = values - cyclic
         trust = curves.against_outliers(anomaly - curves.smooth(anomaly, times, 4.0, weights=weights))
         trust = trust if weights is None else trust * weights
@@ -110,3 +139,11 @@ class PixelMembers:
         return Situations(
             channel, group, as_knots(depth), np.where(group % AT_AN_END == BY_TIME, around.length, 1), step
         )
+
+
+def _fences(departures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    cells = torch.from_numpy(departures)
+    middle = cells.nanmedian(2, keepdim=True).values
+    width = FENCE * (cells - middle).abs().nanmedian(2, keepdim=True).values
+    few = (~cells.isnan()).sum(2, keepdim=True) < FEWEST_CLEAR
+    return (middle - width).masked_fill(few, -np.inf).numpy(), (middle + width).masked_fill(few, np.inf).numpy()

@@ -14,7 +14,7 @@ Cells = tuple[np.ndarray, ...]
 # Three yes-or-no questions give eight groups, and one more is for gaps that begin and end at a limit of the range.
 GROUPS, AT_A_LIMIT = 9, 8
 # Depths at which weights are learned, in steps or pixels. Between them the weights are interpolated.
-KNOTS = np.array([0.5, 1.2, 3.0, 8.0, 24.0, 80.0])
+KNOTS = np.array([0.1, 0.5, 1.2, 3.0, 8.0, 24.0, 80.0])
 # The other channels, or the other series, count as present if more than this share of them is.
 PRESENT = 0.35
 

@@ -79,8 +79,10 @@ class _GroupMembers:
         straightening = self.straightening.select(take)
         straight = straightening.apply(values)
         gaps = np.isnan(values)
-        yield "time/learned", carried(values, passes=2)
-        anomaly = carried(straight - cyclic, passes=2)
+        # A second pass matters only where no other column will improve on the result.
+        passes = 2 if values.shape[2] == 1 else 1
+        yield "time/learned", carried(values, passes)
+        anomaly = carried(straight - cyclic, passes)
         yield "cycles/learned", straightening.undo(cyclic + anomaly)
         regression = cyclic
         if values.shape[2] > 1:
@@ -88,7 +90,6 @@ class _GroupMembers:
             anomaly = fill_jointly(anomaly, gaps, period)
             yield "others/joint", straightening.undo(cyclic + anomaly)
             regression = cyclic + from_the_others(anomaly, gaps)
-            yield "others/anomalies", straightening.undo(regression + carried(straight - regression))
             filled = completed(values, straightening.undo(cyclic + anomaly))
             yield "others/jointraw", fill_jointly(filled, gaps, period)
             levels = from_the_others(filled, gaps)

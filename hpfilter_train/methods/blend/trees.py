@@ -8,10 +8,10 @@ from hpfilter_train.methods.blend.donors import best_donors
 from hpfilter_train.threads import side_by_side
 
 FEWEST_ROWS, MOST_ROWS = 1000, 12_000
-DONORS, ROUNDS = 12, 50
+DONORS, ROUNDS = 12, 36
 SETTINGS = {
     "objective": "huber",
-    "learning_rate": 0.2,
+    "learning_rate": 0.27,
     "num_leaves": 20,
     "min_data_in_leaf": 20,
     "max_bin": 63,

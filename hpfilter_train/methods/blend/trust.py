@@ -6,10 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hpfilter_train.methods.blend.situations import GROUPS
 from hpfilter_train.methods.blend.trials import LINEAR, Guesses, Trials
-from hpfilter_train.methods.blend.weights import Weights
+from hpfilter_train.methods.blend.weights import Weights, classes
 
 FOLDS = 2
+# A gain over linear interpolation of this many standard errors is believed by half. Even none is believed a little.
+CONVINCING, LEAST_BELIEF = 1.9, 0.25
+# With fewer gaps or dates than this, a group is judged with all the others.
+FEWEST_EVENTS = 8
 
 
 @dataclass(frozen=True)
@@ -18,11 +23,28 @@ class Trust:
     weights: Weights
 
     @classmethod
-    def fit(cls, trials: Trials, channels: int) -> Trust:
+    def learn(cls, trials: Trials, channels: int) -> tuple[Trust, np.ndarray]:
+        """The trust; and the blend at each hidden cell, with weights that have seen neither that cell nor its gap."""
+        guesses = trials.guesses
+        fold = np.unique(guesses.situations.event, return_inverse=True)[1] % FOLDS
+        unseen = np.empty_like(trials.truth)
+        for own in (fold == number for number in range(FOLDS)):
+            others = Trials(guesses.take(~own), trials.truth[~own])
+            unseen[own] = cls._fit(others, channels).blend(guesses.take(own))
+
+        # A gain that may be luck, as it is with a few dates, moves the fill only a little away from the safe line.
+        belief = _belief_by_group(trials, unseen)
+        trust = cls._fit(trials, channels)
+        safe = _only_linear(trust.names)
+        table = safe + belief[:, None, None] * (trust.weights.table - safe)
+        line = guesses.members[LINEAR]
+        return cls(trust.names, Weights(table)), line + belief[guesses.situations.group] * (unseen - line)
+
+    @classmethod
+    def _fit(cls, trials: Trials, channels: int) -> Trust:
         names = list(trials.guesses.members)
         errors = trials.guesses.table(names) - trials.truth[:, None]
-        safe = np.array([name == LINEAR for name in names], float)
-        return cls(names, Weights.fit(errors, trials.guesses.situations, channels, safe))
+        return cls(names, Weights.fit(errors, trials.guesses.situations, channels, _only_linear(names)))
 
     def blend(self, guesses: Guesses) -> np.ndarray:
         return np.einsum("cm,cm->c", self.weights.at(guesses.situations), guesses.table(self.names))
@@ -36,11 +58,24 @@ class Trust:
         return shares
 
 
-def cross_fitted(trials: Trials, channels: int) -> np.ndarray:
-    """The blend at each hidden cell, with weights that have seen neither that cell nor its gap."""
-    fold = np.unique(trials.guesses.situations.event, return_inverse=True)[1] % FOLDS
-    blended = np.empty_like(trials.truth)
-    for own in (fold == number for number in range(FOLDS)):
-        others = Trials(trials.guesses.take(~own), trials.truth[~own])
-        blended[own] = Trust.fit(others, channels).blend(trials.guesses.take(own))
-    return blended
+def _only_linear(names: list[str]) -> np.ndarray:
+    return np.array([name == LINEAR for name in names], np.float32)
+
+
+def _belief_by_group(trials: Trials, blended: np.ndarray) -> np.ndarray:
+    situations = trials.guesses.situations
+    linear_errors = np.abs(trials.guesses.members[LINEAR] - trials.truth)
+    gains = linear_errors - np.abs(blended - trials.truth)
+
+    def belief(rows: np.ndarray, otherwise: float) -> float:
+        events, event = np.unique(situations.event[rows], return_inverse=True)
+        if len(events) < FEWEST_EVENTS:
+            return otherwise
+        gain, error = np.bincount(event, gains[rows]), np.bincount(event, linear_errors[rows])
+        scatter = gain - error * gain.sum() / (error.sum() + 1e-12)
+        strength = (max(gain.sum(), 0) / (np.linalg.norm(scatter) + 1e-9) / CONVINCING) ** 4
+        return float(LEAST_BELIEF + (1 - LEAST_BELIEF) * strength / (1 + strength))
+
+    everything = np.arange(len(gains))
+    overall = belief(everything, LEAST_BELIEF)
+    return np.array([belief(rows, overall) for rows in classes(situations.group, GROUPS, everything)], np.float32)

@@ -13,9 +13,9 @@ from hpfilter_train.methods.blend.situations import GROUPS, KNOTS, Situations
 # A class of cells with this much evidence gets half its weights from its own errors, and half from the wider class.
 HALF_TRUST = 12.0
 # The cells of one event count as the root of their number, and as no more than this.
-MOST_EVIDENCE_PER_EVENT = 3.0
+MOST_EVIDENCE_PER_EVENT = 2.0
 # Spreads the weight over members that the evidence cannot tell apart.
-HEDGE = 1.0
+HEDGE = 10.0
 MOST_CELLS, ITERATIONS = 12_000, 6
 
 
@@ -78,7 +78,7 @@ def classes(labels: np.ndarray, count: int, rows: np.ndarray) -> Iterator[np.nda
 def _least_absolute_error(errors: np.ndarray, start: np.ndarray, hedge: float) -> np.ndarray:
     """The mixture with the lowest mean absolute error, by reweighted least squares."""
     errors = errors.astype(float)
-    weights, ones = start, np.ones(len(start))
+    weights, ones = start.astype(float), np.ones(len(start))
     for _ in range(ITERATIONS):
         size = np.abs(errors @ weights)
         floor = 0.05 * size.mean() + 1e-9
