@@ -9,8 +9,9 @@ from hpfilter_train.building import require_fraction
 from hpfilter_train.data.estimate import Estimate
 from hpfilter_train.data.gaps import gap_ends
 from hpfilter_train.data.normalization import Normalization
+from hpfilter_train.data.own_gaps import like_own_gaps
 from hpfilter_train.data.series import Series
-from hpfilter_train.data.splits import CellSplit, DateSplit, Holdout, Split
+from hpfilter_train.data.splits import CellSplit, DateSplit, Holdout, Split, hold_out
 from hpfilter_train.errors import spelled
 from hpfilter_train.methods.kinds.estimates import nearest_turn
 from hpfilter_train.methods.kinds.wrapper import settled_quantities
@@ -60,8 +61,13 @@ def _scaling_of(model: TrainedModel, train: Series) -> Normalization:
 
 def evaluate_method(method: Method, series: Series, rate: float | None = None) -> Evaluation:
     """For a method that needs no training, and gives a 95% band."""
-    split = CellSplit(_checked(rate, CELL_RATE))(series)
-    preface = "MAE in each channel's standard deviations, with single cells and runs hidden."
+    share = _checked(rate, CELL_RATE)
+    # Not the seed with which the blend hides cells for itself.
+    rng = np.random.default_rng(1)
+    test = hold_out(series, series.jointly(like_own_gaps(series.observed, rng, share)))
+    validation = hold_out(test.series, series.jointly(like_own_gaps(series.observed, rng, share)))
+    split = Split(validation.series, validation, test)
+    preface = "MAE in each channel's standard deviations, with gaps like the file's own hidden."
     return _evaluate("fill", method, split, Normalization.fit(split.train.values), preface)
 
 

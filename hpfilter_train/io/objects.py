@@ -75,7 +75,7 @@ def _frame(data: pd.DataFrame, options: ReadOptions, channels: Sequence[str] = (
     # The index may hold the time or the id, so its levels take part as columns.
     levels = _index_levels(data)
     frame = pd.concat([pd.DataFrame(levels, index=range(len(data))), data.reset_index(drop=True)], axis=1)
-    sheet = Sheet(_without_periods(frame), np.arange(len(frame)))
+    sheet = Sheet(frame.copy(deep=False), np.arange(len(frame)), index_columns=frozenset(levels))
     if channels:
         sheet.defaults["channels"] = list(channels)
         if len(levels) == 1 and data.index.dtype.kind in "iufMm":
@@ -115,14 +115,6 @@ def _index_levels(data: pd.DataFrame) -> dict[Hashable, pd.Index]:
         if name is not None and name not in data.columns:
             levels[name] = level
     return levels
-
-
-def _without_periods(frame: pd.DataFrame) -> pd.DataFrame:
-    readable = frame.copy(deep=False)
-    for name, column in frame.items():
-        if isinstance(column.dtype, pd.PeriodDtype):
-            readable[name] = column.dt.to_timestamp()
-    return readable
 
 
 def _column(data: pd.Series, options: ReadOptions) -> Adapted:

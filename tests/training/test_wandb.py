@@ -7,9 +7,9 @@ import subprocess
 import sys
 
 import pytest
+import wandb
 from lightning.pytorch import Callback
 
-import wandb
 from hpfilter_train.cli.train import main
 from hpfilter_train.training.tracking import wandb_mode
 from tests.helpers import SYNTHETIC, read_json, train

@@ -22,7 +22,7 @@ def smooth(
     values: np.ndarray,
     times: np.ndarray,
     slope: float,
-    bend: float = 0.0,
+    bend: float | np.ndarray = 0.0,
     weights: np.ndarray | None = None,
     pull: float = 0.0,
 ) -> np.ndarray:
@@ -34,8 +34,11 @@ def smooth(
         trust = own + pull
         y = y.nan_to_num() * (own / trust)
     at = torch.from_numpy(times)
-    orders = (1, 2) if bend and values.shape[1] > 2 else (1,)
-    alphas = [alpha * row_spans(at, order) for alpha, order in zip((slope, bend), orders, strict=False)]
+    orders = (1, 2) if np.any(bend) and values.shape[1] > 2 else (1,)
+    alphas = [
+        torch.as_tensor(alpha, dtype=at.dtype) * row_spans(at, order)
+        for alpha, order in zip((slope, bend), orders, strict=False)
+    ]
     return whittaker_smooth(y, alphas, weights=trust, times=at, order=orders, check=False).nan_to_num_().numpy()
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from hpfilter_train.data.profile import YEAR
-from hpfilter_train.methods.blend.curves import against_outliers, linear, robust, smooth
+from hpfilter_train.methods.blend.curves import NO_SMOOTHING, against_outliers, linear, robust, smooth
 from hpfilter_train.methods.blend.panel import Panel
 
 CALENDAR = {"daily": 1.0, "weekly": 7.0, "yearly": YEAR}
@@ -17,6 +17,9 @@ MOST_PHASES, MOST_SEASONS = 2016, 48
 # A period of the series' own needs this autocorrelation, and this many turns.
 LEAST_CORRELATION, FEWEST_OWN_TURNS = 0.2, 3
 MOST_SEARCHED_COLUMNS = 64
+HALF_MONTHS, UNSEEN_HALF_MONTHS = 24, 4
+# The choices for smoothing a cycle from phase to phase.
+PHASE_ALPHAS = (1e-3, 0.1, 1.0, 10.0, 100.0, 3000.0)
 # Times of day, as directions on a clock, count as one if their mean is this long. Else they get this many phases.
 SAME_TIME_OF_DAY, THIN_DAY_STEPS = 0.8, 12.0
 
@@ -106,7 +109,33 @@ def drifting_cycle(values: np.ndarray, panel: Panel, cycle: Cycle, memory: float
     profile = profile.reshape(means.shape)
     if never.any():
         profile = linear(np.where(never.reshape(means.shape), np.nan, profile), np.arange(float(turns * phases))[None])
-    return _looked_up(profile, position)
+    alpha, gain = _repeatable_part(means.reshape(count, turns, phases, -1), counts.reshape(count, turns, phases, -1))
+    profile = smooth(profile, np.arange(float(turns * phases))[None], NO_SMOOTHING, alpha)
+    return gain * _looked_up(profile, position)
+
+
+def _repeatable_part(means: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The alpha and the factor `[N, 1, C]` with which the even turns best predict the odd ones, and these those."""
+    halves = []
+    for parity in (0, 1):
+        total = counts[:, parity::2].sum(axis=1)
+        halves.append((means * counts)[:, parity::2].sum(axis=1) / np.where(total > 0, total, np.nan))
+    given, wanted = np.concatenate(halves), np.concatenate(halves[::-1])
+    phases = np.arange(float(given.shape[1]))[None]
+
+    def over_both_halves(cells: np.ndarray) -> np.ndarray:
+        return np.nansum(cells, axis=1, keepdims=True).reshape(2, len(means), 1, -1).sum(axis=0)
+
+    gains, explained = [], []
+    for alpha in PHASE_ALPHAS:
+        profile = np.where(np.isnan(wanted), 0, smooth(given, phases, NO_SMOOTHING, alpha))
+        shared, own = over_both_halves(profile * wanted), over_both_halves(profile**2)
+        gains.append(np.clip(shared / (own + 1e-12), 0, 1))
+        explained.append(gains[-1] * (2 * shared - gains[-1] * own))
+    best = np.argmax(explained, axis=0)
+    gain = np.choose(best, gains)
+    # All turns together have half the noise of either half.
+    return np.take(PHASE_ALPHAS, best) / 2, 2 * gain / (1 + gain)
 
 
 def usual_season(values: np.ndarray, panel: Panel, cycle: Cycle, weights: np.ndarray | None = None) -> np.ndarray:
@@ -128,6 +157,25 @@ def usual_season(values: np.ndarray, panel: Panel, cycle: Cycle, weights: np.nda
         curve = linear(np.where(counts > 0, curve, np.nan), times)
         fit = _looked_up(curve, position + margin)
     return fit
+
+
+def _shows_seasons(days: np.ndarray) -> bool:
+    if np.median(days[:, -1] - days[:, 0]) < FEWEST_TURNS * YEAR:
+        return False
+    return bool(np.median(np.diff(days)) < UNSEEN_HALF_MONTHS * YEAR / HALF_MONTHS)
+
+
+def in_unseen_season(panel: Panel, cells: tuple[np.ndarray, ...]) -> np.ndarray:
+    """Whether each of the cells lies in a time of the year, two months or longer, that its column never shows."""
+    series, step, channel = cells
+    if panel.days is None or not _shows_seasons(panel.days):
+        return np.zeros(len(series), bool)
+    bins = (panel.days / YEAR % 1 * HALF_MONTHS).astype(int)
+    never = _binned(panel.values, bins, HALF_MONTHS)[1] == 0
+    shifts = range(UNSEEN_HALF_MONTHS)
+    starts = np.all([np.roll(never, -shift, axis=1) for shift in shifts], axis=0)
+    unseen = np.any([np.roll(starts, shift, axis=1) for shift in shifts], axis=0)
+    return unseen[series, bins[0 if panel.shares_times else series, step], channel]
 
 
 def _binned(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -18,9 +18,11 @@ CYCLE_MEMORY = 8.0
 # The say of a filled cell, beside an observed one's.
 FILLED_WEIGHT = 0.3
 MOST_CELLS, FOLDS = 150_000, 4
-# Noise that lasts from one step to the next makes the change over two steps this much larger than that over one,
-# squared. Independent noise gives 1, and a smooth signal 4.
-LASTING_NOISE = (1.3, 2.0)
+# Independent noise changes as much over one step as over two; lasting noise at least this much more, squared.
+LASTING_NOISE = 1.3
+# From two steps to four, lasting noise grows by under this many times what it grew from one to two. A smooth
+# signal grows by four times.
+LEVELLING_OFF = 2.3
 # A fit is judged on the middle of a hole this wide if noise lasts, or else it would be rewarded for following it.
 WIDE_HOLE = 15
 
@@ -40,7 +42,8 @@ class Denoiser:
         stride = count * kept_steps * width // MOST_CELLS + 1
         cycles = find_cycles(panel)
         panel = panel.part(slice(None, None, stride), slice(kept_steps))
-        lasting = _has_lasting_noise(panel) & (kept_steps >= 2 * FOLDS * WIDE_HOLE)
+        anomalies = replace(panel, values=panel.values - cyclic_mean(panel.values, panel, cycles, CYCLE_MEMORY))
+        lasting = _has_lasting_noise(anomalies) & (kept_steps >= 2 * FOLDS * WIDE_HOLE)
         hole = np.where(lasting, WIDE_HOLE, 1)
         step = np.arange(kept_steps)[:, None]
         choices = list(product([False, True] if cycles else [False], BENDS))
@@ -81,7 +84,7 @@ def _stiff(values: np.ndarray, times: np.ndarray, bend: float, weights: np.ndarr
 def _has_lasting_noise(panel: Panel) -> np.ndarray:
     if not panel.is_regular:
         return np.zeros(panel.values.shape[2], bool)
-    changes = [np.abs(panel.values[:, lag:] - panel.values[:, :-lag]) for lag in (1, 2)]
-    one, two = (np.nansum(change, axis=(0, 1)) / np.maximum((change >= 0).sum(axis=(0, 1)), 1) for change in changes)
-    ratio = (two / (one + 1e-12)) ** 2
-    return (ratio > LASTING_NOISE[0]) & (ratio < LASTING_NOISE[1])
+    changes = [np.abs(panel.values[:, lag:] - panel.values[:, :-lag]) for lag in (1, 2, 4)]
+    counts = [np.maximum((change >= 0).sum(axis=(0, 1)), 1) for change in changes]
+    one, two, four = ((np.nansum(change, (0, 1)) / count) ** 2 for change, count in zip(changes, counts, strict=True))
+    return (two > LASTING_NOISE * one) & (four - two < LEVELLING_OFF * (two - one))

@@ -9,9 +9,10 @@ from typing import Protocol
 
 import numpy as np
 
+from hpfilter_train.data import own_gaps
 from hpfilter_train.data.series import Series
-from hpfilter_train.methods.blend import hiding
 from hpfilter_train.methods.blend.curves import Member
+from hpfilter_train.methods.blend.donors import MOST_COLUMNS
 from hpfilter_train.methods.blend.panel import Panel, Placement, Scaling, pixel_panel, table_panel, with_covariates
 from hpfilter_train.methods.blend.pixel_members import PixelMembers
 from hpfilter_train.methods.blend.situations import Cells, Situations, table_situations
@@ -20,8 +21,10 @@ from hpfilter_train.methods.blend.table_members import table_members
 
 # The cells that all rounds of hiding may take together. A larger file is judged by a part of it.
 TABLE_TRIAL_CELLS, PIXEL_TRIAL_CELLS = 400_000, 2_000_000
-# A small table is hidden again and again, until this many cells have been predicted or this much work is done.
-ENOUGH_HIDDEN, MOST_ROUNDS = 30_000, 6
+# A small table is hidden again and again, for half of that work.
+MOST_ROUNDS = 12
+# What a round, and each column in it, costs besides its cells, counted in cells.
+ROUND_OVERHEAD, COLUMN_OVERHEAD = 10_000, 600
 ENOUGH_DATES, FEWEST_TRIAL_PIXELS = 50, 600
 FEWEST_TRIAL_SERIES, FEWEST_TRIAL_STEPS = 24, 4000
 
@@ -61,11 +64,10 @@ class TableFamily:
         seen = np.r_[0, panel.observed.sum(axis=(0, 2)).cumsum()]
         start = int((seen[kept_steps:] - seen[: len(seen) - kept_steps]).argmax())
         part = panel.part(slice(None, None, math.ceil(count / kept_series)), slice(start, start + kept_steps))
-        observed = part.observed[..., : part.channels]
-        wanted = math.ceil(ENOUGH_HIDDEN / (hiding.HIDDEN_SHARE * max(observed.sum(), 1)))
-        rounds = max(1, min(wanted, MOST_ROUNDS, TABLE_TRIAL_CELLS // 2 // part.values.size))
+        work = part.values.size + ROUND_OVERHEAD + COLUMN_OVERHEAD * min(len(part.values) * width, MOST_COLUMNS)
+        rounds = max(1, min(MOST_ROUNDS, TABLE_TRIAL_CELLS // 2 // work))
         rng = np.random.default_rng(0)
-        return [(part, hiding.like_own_gaps(part.observed, rng)) for _ in range(rounds)]
+        return [(part, own_gaps.like_own_gaps(part.observed, rng)) for _ in range(rounds)]
 
     def fit(self, panel: Panel) -> TableFamily:
         return self
@@ -98,7 +100,7 @@ class PixelFamily:
     def trials(self, panel: Panel) -> list[tuple[Panel, np.ndarray]]:
         count, steps, width = panel.values.shape
         usable = max(1, int(panel.observed.any(axis=(0, 2)).sum()))
-        rounds = min(hiding.DATE_CYCLE, math.ceil(ENOUGH_DATES * hiding.DATE_CYCLE / usable))
+        rounds = min(own_gaps.DATE_CYCLE, math.ceil(ENOUGH_DATES * own_gaps.DATE_CYCLE / usable))
         size = min(count, max(FEWEST_TRIAL_PIXELS, PIXEL_TRIAL_CELLS // (rounds * steps * width)))
         rng = np.random.default_rng(0)
         trials = []
@@ -106,7 +108,7 @@ class PixelFamily:
         seen = np.flatnonzero(panel.observed.any(axis=(1, 2)))
         for turn, first in enumerate(np.linspace(0, max(len(seen) - size, 0), rounds).astype(int)):
             part = panel.part(seen[first : first + size], slice(None))
-            trials.append((part, hiding.like_own_clouds(part.observed, part.positions, turn, rng)))
+            trials.append((part, own_gaps.like_own_clouds(part.observed, part.positions, turn, rng)))
         return trials
 
     def fit(self, panel: Panel) -> PixelFamily:

@@ -14,11 +14,12 @@ import numpy as np
 from hpfilter_train.data.estimate import Context, Estimate
 from hpfilter_train.data.series import Series
 from hpfilter_train.methods.blend.bands import Bands
+from hpfilter_train.methods.blend.cycles import in_unseen_season
 from hpfilter_train.methods.blend.denoising import Denoiser
 from hpfilter_train.methods.blend.families import Family, PixelFamily, TableFamily
 from hpfilter_train.methods.blend.panel import Panel, Placement
 from hpfilter_train.methods.blend.report import Check
-from hpfilter_train.methods.blend.trials import Guesses, Trials
+from hpfilter_train.methods.blend.trials import LINEAR, Guesses, Trials
 from hpfilter_train.methods.blend.trust import Trust
 from hpfilter_train.methods.error_bars import with_error_bars
 from hpfilter_train.methods.linear import Linear
@@ -128,7 +129,10 @@ class FittedBlend:
                 guesses = Guesses.make(self.family, panel, cells, cores, with_roughness=self.bands is not None)
                 self._warn_of_long_gaps(guesses)
                 blended = self.trust.blend(guesses)
-                filled[cells] = _beyond_limits_it_touches(blended, guesses)
+                # No hidden cell can test a season that is never observed, so nothing is invented there.
+                untestable = guesses.situations.is_alone & in_unseen_season(panel, cells)
+                safe = np.where(untestable, guesses.members[LINEAR], blended)
+                filled[cells] = _beyond_limits_it_touches(safe, guesses)
                 if self.bands is not None and margins is not None:
                     for whole, own in zip(margins, vars(self.bands(guesses, blended)).values(), strict=True):
                         whole[cells] = own

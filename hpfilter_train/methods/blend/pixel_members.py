@@ -13,7 +13,7 @@ from hpfilter_train.methods.blend.curves import Member, completed
 from hpfilter_train.methods.blend.cycles import Cycle, cyclic_mean, find_cycles, usual_season
 from hpfilter_train.methods.blend.dates import FEWEST_CLEAR, DateRegressions, by_date, by_pixel
 from hpfilter_train.methods.blend.panel import Panel
-from hpfilter_train.methods.blend.situations import Cells, Situations, Surroundings, as_knots
+from hpfilter_train.methods.blend.situations import ALONE, ALONE_AT_AN_END, Cells, Situations, Surroundings, as_knots
 from hpfilter_train.methods.blend.space import Image
 
 # The say that a cell filled from the clear pixels has in time, beside an observed one's.
@@ -24,8 +24,8 @@ LONG_RECORD, SLOW = 150, 200.0
 # A departure further than this many median distances from its date's median is one pixel's own affair.
 FENCE = 5.0
 SPREADS = ("far", "near", "next")
-# The groups of a pixel's situations.
-BY_TIME, BY_NEIGHBOURS, BY_DATE, AT_AN_END = 0, 1, 2, 4
+# The groups of a pixel that is not alone: on a learned date, or on another but within this distance of a clear pixel.
+BY_DATE, BY_NEIGHBOURS, NEIGHBOURS_DISTANCE = 1, 2, 2
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class PixelMembers:
         """On a partly clear date a cell's depth is its distance from the clear pixels; on any other, that in time."""
         series, step, channel = cells
         around = Surroundings.of(panel, cells)
-        group = np.where(around.is_at_an_end, AT_AN_END, BY_TIME)
+        group = np.where(around.is_at_an_end, ALONE_AT_AN_END, ALONE)
         depth = around.depth
         learned = np.zeros(panel.values.shape[1], bool)
         if self.regressions is not None:
@@ -133,11 +133,11 @@ class PixelMembers:
             distance = Image(panel.positions, self.reach).distance_to_clear(by_date(panel.observed))[
                 step, channel, series
             ]
-            by_space = learned[step] | (distance <= 2)
+            by_space = learned[step] | (distance <= NEIGHBOURS_DISTANCE)
             group[by_space] = np.where(learned[step], BY_DATE, BY_NEIGHBOURS)[by_space]
             depth = np.where(by_space, distance / 2, depth)
         return Situations(
-            channel, group, as_knots(depth), np.where(group % AT_AN_END == BY_TIME, around.length, 1), step
+            channel, group, as_knots(depth), np.where(np.isin(group, (BY_DATE, BY_NEIGHBOURS)), 1, around.length), step
         )
 
 

@@ -12,7 +12,8 @@ from hpfilter_train.methods.blend.panel import Panel
 # Series, step and channel.
 Cells = tuple[np.ndarray, ...]
 # Three yes-or-no questions give eight groups, and one more is for gaps that begin and end at a limit of the range.
-GROUPS, AT_A_LIMIT = 9, 8
+GROUPS = 9
+ALONE, WITH_SERIES, WITH_CHANNELS, ALONE_AT_AN_END, AT_A_LIMIT = 0, 1, 2, 4, 8
 # Depths at which weights are learned, in steps or pixels. Between them the weights are interpolated.
 KNOTS = np.array([0.1, 0.5, 1.2, 3.0, 8.0, 24.0, 80.0])
 # The other channels, or the other series, count as present if more than this share of them is.
@@ -38,6 +39,11 @@ class Situations:
     @classmethod
     def joined(cls, parts: Sequence[Situations]) -> Situations:
         return cls(*(np.concatenate([vars(part)[entry.name] for part in parts]) for entry in fields(cls)))
+
+    @property
+    def is_alone(self) -> np.ndarray:
+        """Whether nothing else is observed at a cell's time."""
+        return (self.group == ALONE) | (self.group == ALONE_AT_AN_END)
 
     @property
     def knot(self) -> np.ndarray:
@@ -89,12 +95,12 @@ def table_situations(panel: Panel, cells: Cells) -> Situations:
     around = Surroundings.of(panel, cells)
     has_channels = observed.sum(axis=2)[series, step] > PRESENT * (ever.sum(axis=1)[series] - 1)
     has_series = observed.sum(axis=0)[step, channel] > PRESENT * (ever.sum(axis=0)[channel] - 1)
-    group = 4 * around.is_at_an_end + 2 * has_channels + (has_series & panel.shares_times)
+    has_series &= panel.shares_times
+    group = ALONE_AT_AN_END * around.is_at_an_end + WITH_CHANNELS * has_channels + WITH_SERIES * has_series
     group[_is_at_a_limit(panel, cells, around)] = AT_A_LIMIT
     # The channels of a series often fail together, and then err together. So do series that are all missing.
-    event = np.where(has_series, series + 1, 0) * (observed.shape[1] + 1) + around.previous + 1
-    if not panel.shares_times:
-        event = series * (observed.shape[1] + 1) + around.previous + 1
+    owner = np.where(has_series | (not panel.shares_times), series + 1, 0)
+    event = owner * (observed.shape[1] + 1) + around.previous + 1
     return Situations(channel, group, as_knots(around.depth), around.length, event)
 
 

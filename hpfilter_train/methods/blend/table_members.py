@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from tqdm import tqdm
 
 from hpfilter_train.methods.blend import curves, trees
 from hpfilter_train.methods.blend.autoregression import carried
@@ -17,6 +18,7 @@ from hpfilter_train.methods.blend.skew import Straightening
 
 # The turns of a cycle that are averaged on either side.
 SHORT_MEMORY, LONG_MEMORY = 2.0, 10.0
+GROUP_MEMBERS = 7
 # A regression for each date needs this many series, and is not worth its time on more dates than this.
 FEWEST_IN_CROWD, MOST_CROWD_DATES = 40, 3000
 
@@ -48,9 +50,13 @@ def table_members(panel: Panel, cores: int) -> Iterator[Member]:
         yield from _from_the_crowd(panel, line)
 
     results: dict[str, np.ndarray] = {}
-    for group in groups:
-        for name, own in _GroupMembers(panel, group, cycles, cyclic, straightening, cores).predict():
-            group.put(results.setdefault(name, line.copy()), own)
+    with tqdm(total=len(groups) * GROUP_MEMBERS, desc="Blending", unit="fit", delay=3, leave=False) as progress:
+        for group in groups:
+            for name, own in _GroupMembers(panel, group, cycles, cyclic, straightening, cores).predict():
+                if name not in results:
+                    results[name] = line.copy()
+                group.put(results[name], own)
+                progress.update()
     yield from results.items()
 
 

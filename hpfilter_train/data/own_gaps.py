@@ -1,7 +1,6 @@
 """Hides observations in the shapes of a file's own gaps, so that what is learned from them holds for those gaps."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
 # Of the observations, in each round.
 HIDDEN_SHARE = 0.12
@@ -15,11 +14,11 @@ DATE_CYCLE = 6
 CLOUD_COVER = (0.1, 0.9)
 
 
-def like_own_gaps(observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def like_own_gaps(observed: np.ndarray, rng: np.random.Generator, share: float = HIDDEN_SHARE) -> np.ndarray:
     """Copies of the gaps of `observed [N, T, C]`, moved in time. Gaps that start together move together."""
     steps = observed.shape[1]
     longest = max(1, int(LONGEST_SHARE * steps))
-    wanted = HIDDEN_SHARE * observed.sum()
+    wanted = share * observed.sum()
     own = _runs(~observed & observed.any(axis=1, keepdims=True))
     series, channel, start, length = own
     length = np.minimum(length, longest)
@@ -27,6 +26,9 @@ def like_own_gaps(observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     chance = 1 / np.sqrt(np.maximum(length / LONGEST_MADE_UP, 1))
     per_copy = (length * chance).sum() * observed.mean()
     copies = (1 - MADE_UP_SHARE) * wanted / per_copy if len(start) else 0
+    if len(start) and length.max() > LONGEST_MADE_UP and length.sum() <= 2 * wanted:
+        # A file with a few long gaps needs examples of those more than it needs its share kept.
+        chance, copies = np.ones(len(start)), max(1.0, copies * chance.min())
     hidden = np.zeros(observed.shape, bool)
     for _ in range(min(int(np.ceil(copies)), MOST_COPIES)):
         luck = np.take(rng.random(steps), start)
@@ -34,9 +36,9 @@ def like_own_gaps(observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         moved = (start + rng.integers(steps)) % steps
         _mark(hidden, series[chosen], channel[chosen], moved[chosen], length[chosen])
 
-    share = MADE_UP_SHARE if len(start) else 1
+    made_up = MADE_UP_SHARE if len(start) else 1
     lengths = np.exp(np.linspace(0, np.log(min(LONGEST_MADE_UP, longest) + 1), 64, endpoint=False)).astype(int)
-    count = int(np.ceil(share * HIDDEN_SHARE * observed.size / lengths.mean()))
+    count = int(np.ceil(made_up * share * observed.size / lengths.mean()))
     series, start, channel = (rng.integers(size, size=count) for size in observed.shape)
     _mark(hidden, series, channel, start, rng.choice(lengths, count))
     return _leaving_enough(hidden, observed)
@@ -61,6 +63,8 @@ def like_own_clouds(
 
 
 def _made_up_cloud(positions: np.ndarray | None, count: int, rng: np.random.Generator) -> np.ndarray:
+    from scipy.ndimage import gaussian_filter
+
     if positions is None:
         thickness = rng.random(count)
     else:
