@@ -92,7 +92,8 @@ def _frame(data: pd.DataFrame, options: ReadOptions, channels: Sequence[str] = (
         assert isinstance(filled, FilledTable)
         result = filled.frame(frame, as_text=False)
         if filled.grid_rows is None:
-            return result.drop(columns=list(levels)).set_axis(data.index)
+            result = result.drop(columns=list(levels)).set_axis(data.index)
+            return result.set_axis(data.columns, axis=1) if list(result) == list(data) else result
         kept = [name for name in levels if name in result]
         if kept:
             result = result.set_index(kept)
