@@ -86,12 +86,22 @@ def test_numbers_that_separate_rows_get_a_stop_with_the_remedy(keys, ragged):
     np.testing.assert_allclose(hpfilter_train.fill(frame, alpha=1, id=",".join(keys))["value"], truth)
 
 
+def test_numbers_that_take_turns_get_a_stop_and_a_state_does_not():
+    rng = np.random.default_rng(0)
+    frame, _ = panel({"tag": [1, 2, 3]}, rng, own_dates=True)
+    with pytest.raises(InputError, match="Use id='tag'"):
+        read(frame)
+    items = rng.integers(1, 4, len(frame))
+    assert read(frame.assign(tag=items, value=100 * items + rng.random(len(frame)))).channels == ["tag", "value"]
+    assert read(pd.DataFrame({"t": range(40), "a": [1, 2] * 20})).channels == ["a"]
+
+
 def test_a_given_id_that_is_incomplete_stops_or_warns():
     frame, _ = panel(KEYS[0], np.random.default_rng(0))
     with pytest.raises(InputError, match="id='station,variable', or id='station,none'"):
         read(frame, id="station")
     assert len(read(frame, id="station,none")) == 2
-    with pytest.warns(UserWarning, match="variable seems to tell them apart"):
+    with pytest.warns(UserWarning, match="variable seems to tell apart"):
         assert len(read(frame.assign(value=np.tile(np.arange(12.0), 4)), id="station")) == 2
 
 

@@ -12,6 +12,8 @@ import pandas as pd
 FEWEST_COINCIDING = 6
 # and if those rows are this share of all that do not carry the commonest label.
 LEAST_COINCIDING = 0.2
+# Labels take turns if chance would have one follow itself this many times, and this many times more often.
+FEWEST_BY_CHANCE = 4
 
 
 def joined(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
@@ -84,16 +86,28 @@ class Evidence:
         shorter = np.minimum((last - first)[:-1], (last - first)[1:])
         return bool(((np.diff(owner) == 0) & (2 * shared > shorter)).any())
 
+    def take_turns(self, series: np.ndarray, label: np.ndarray) -> bool:
+        """Whether a label follows itself far less often than by chance, as when each has its own day of the week."""
+        by_chance = np.square(np.bincount(label) / len(label)).sum()
+        if by_chance * len(label) < FEWEST_BY_CHANCE:
+            return False
+        order = self._along(series)
+        follows_itself = np.diff(label[order])[np.diff(series[order]) == 0] == 0
+        return len(follows_itself) > 0 and follows_itself.mean() < by_chance / FEWEST_BY_CHANCE
+
     def jump(self, series: np.ndarray, label: np.ndarray, factor: float) -> bool:
         """Whether most channels jump, where the label changes, by `factor` times their steps under one label."""
         groups = joined(series, label)
         if count(groups) == count(series) or not self._values.shape[1]:
             return False
-        along_series = self._in_time[np.argsort(series[self._in_time], kind="stable")]
-        along_groups = self._in_time[np.argsort(groups[self._in_time], kind="stable")]
+        along_series = self._along(series)
+        along_groups = self._along(groups)
         votes = []
         for values in self._values.T:
             observed = np.isfinite(values)
+            # The label's own column is no witness.
+            if observed.all() and np.array_equal(values, _of_each(label, values)[label]):
+                continue
             usual = _usual_steps(values, groups, along_groups[observed[along_groups]])
             # A label such as "offline" marks the gaps themselves.
             if 2 * np.isnan(usual[groups[~observed]]).sum() > (~observed).sum():
@@ -108,9 +122,13 @@ class Evidence:
                 votes.append((np.abs(values[after] - values[before])[changes] > limits).mean() > 0.5)
         return bool(votes) and 2 * sum(votes) >= len(votes)
 
+    def _along(self, groups: np.ndarray) -> np.ndarray:
+        """The rows by group, and then by time."""
+        return self._in_time[np.argsort(groups[self._in_time], kind="stable")]
+
     @cached_property
     def _in_time(self) -> np.ndarray:
-        return np.lexsort((self._values[:, 0], self.moments))
+        return np.lexsort((*self._values.T[:2], self.moments))
 
 
 def _usual_steps(values: np.ndarray, groups: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from hpfilter_train.data.absent_steps import with_absent_steps
-from hpfilter_train.data.estimate import Estimate
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io.source import Job, Placed
@@ -47,9 +46,7 @@ class GridRows:
     def __len__(self) -> int:
         return len(self.clock)
 
-    def place(
-        self, job: Job, series: Series, estimate: Estimate, slots: np.ndarray
-    ) -> Iterator[tuple[Placed, np.ndarray]]:
+    def place(self, job: Job, series: Series, slots: np.ndarray) -> Iterator[tuple[Placed, np.ndarray]]:
         """A group's estimate on the grid, with the rows `[N, T]` that it belongs in."""
         timeline = self.table.timeline
         numbers = np.searchsorted(timeline.starts, slots[:, 0], "right") - 1
@@ -57,7 +54,7 @@ class GridRows:
         clock = timeline.clock[slots[0] if shared else slots]
         if job.predicts_absent_steps and series.positions is None and (widened := with_absent_steps(series, clock)):
             series, clock = widened
-            estimate = job.estimate(series)
+        estimate = job.estimate(series)
 
         # Series in different zones may share their times and yet have different midnights.
         if shared and self._share_their_grid(numbers):

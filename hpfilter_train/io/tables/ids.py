@@ -1,8 +1,8 @@
 """Which series each row belongs to.
 
 Averaging different series as if they were repeats would be a silent misreading. So a column of labels is an id if its
-name says so, if its labels share their times, or if the values jump between them. A column of numbers that separates
-rows at one time might also be a channel, so that gets a stop.
+name says so, if its labels share their times, or if the values jump between them. A column of numbers that does
+so might also be a channel, so that gets a stop.
 """
 
 import re
@@ -19,14 +19,14 @@ import pyarrow as pa
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io.options import ReadOptions, listed, match_names, shorten
 from hpfilter_train.io.tables.evidence import Evidence, count, joined
-from hpfilter_train.io.tables.names import is_id, names_a_condition, names_a_thing
+from hpfilter_train.io.tables.names import is_id, may_tell_time, names_a_condition, names_a_thing
 from hpfilter_train.io.tables.numbers import NumberReader
 from hpfilter_train.io.tables.sheet import Sheet, as_text, stripped
 
 # In the option `id`: the name of each row's file, and the word that says that no further column is one.
 FILE, NONE = "file", "none"
-# How many usual steps the values must jump between labels, by whether the column is named like an id.
-JUMP_IF_NAMED, JUMP = 2, 3
+# How many usual steps the values must jump between labels, by how likely the column is to be an id.
+JUMP_IF_NAMED, JUMP, JUMP_IF_NUMBERS = 2, 3, 10
 # Columns of numbers tell series apart if they separate this share of the rows that share a time.
 LEAST_SEPARATED = 0.9
 MOST_CANDIDATES, MOST_PAIRED = 16, 4
@@ -109,10 +109,13 @@ class IdFinder:
 
     def _numbers_things(self, name: Hashable) -> bool:
         """Whether a column such as `well` holds a few whole numbers, each with rows all along, and not readings."""
-        if not names_a_thing(name) or (self._numbers[name].values % 1 != 0).any():
+        if not names_a_thing(name) or not self._has_few_whole_numbers(name):
             return False
-        codes = self._of(name)
-        return count(codes) ** 2 <= len(codes) and self._evidence.overlap(self._series([]), codes)
+        return self._evidence.overlap(self._series([]), self._of(name))
+
+    def _has_few_whole_numbers(self, name: Hashable) -> bool:
+        values = self._numbers[name].values
+        return bool((values % 1 == 0).all()) and count(self._of(name)) ** 2 <= len(values)
 
     def _leaves_series(self, columns: list[Hashable], further: Sequence[Hashable]) -> bool:
         """Whether a few times remain for each series. Labels that hardly come back number rows or scenes."""
@@ -184,12 +187,15 @@ class IdFinder:
             known.append(FILE)
         if self._files is not None and self._evidence.overlap(series, self._files):
             further, labels = [FILE], self._files
-        elif self._evidence.repeats(series) and (found := self._separating(columns, series)):
-            further, labels = list(map(str, found)), self._series(found)
         else:
-            return
+            found = self._separating(columns, series)
+            if not found and not is_given:
+                found = self._taking_turns(columns, series)
+            if not found:
+                return
+            further, labels = list(map(str, found)), self._series(found)
         message = (
-            f"Rows that would be one series share their times, and {shorten(further)} seems to tell them apart. Use "
+            f"{shorten(further)} seems to tell apart rows that would be one series. Use "
             f"{spelled('id', ','.join(known + further))}, or {spelled('id', ','.join([*known, NONE]))} to combine "
             f"them. If it is a part of the time, add it to {spelled('time')}."
         )
@@ -201,6 +207,8 @@ class IdFinder:
     def _separating(self, columns: list[Hashable], series: np.ndarray) -> list[Hashable]:
         """Further labels, or columns of a few numbers, that separate the rows which share a time."""
         evidence = self._evidence
+        if not evidence.repeats(series):
+            return []
         others = [name for name in self._free if name not in columns and count(self._of(name)) > 1]
         others = [name for name in others if evidence.coincide(series, self._of(name))]
         if labels := self._coinciding(columns, [name for name in others if self._is_label(name)]):
@@ -213,6 +221,18 @@ class IdFinder:
         found = self._coinciding(columns, list(filter(has_few_values, others)))
         left = evidence.repeats(joined(series, *map(self._of, found)))
         return found if left <= (1 - LEAST_SEPARATED) * evidence.repeats(series) else []
+
+    def _taking_turns(self, columns: list[Hashable], series: np.ndarray) -> list[Hashable]:
+        """A column of a few whole numbers that take turns, and between which the values jump."""
+        for name in self._free:
+            if name in columns or not self._numbers.is_quantity(name) or names_a_condition(name) or may_tell_time(name):
+                continue
+            if not self._has_few_whole_numbers(name):
+                continue
+            label = self._of(name)
+            if self._evidence.take_turns(series, label) and self._evidence.jump(series, label, JUMP_IF_NUMBERS):
+                return [name]
+        return []
 
     def _check_labels(self, name: Hashable) -> None:
         column = self._sheet.frame[name]

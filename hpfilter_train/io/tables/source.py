@@ -66,12 +66,12 @@ class TableSource:
         empty = 0
         with tqdm(total=len(table), desc="Filling", unit="series", delay=2, leave=False) as progress:
             for part, (series, slots) in enumerate(table.groups(together=job.context != Context.SERIES)):
-                estimate = job.estimate(replace(series, part=part))
+                series = replace(series, part=part)
                 if grid_rows is None:
                     clock = timeline.clock[np.maximum.accumulate(slots, axis=1)]
-                    results.store(job.place(series, estimate, clock, None), slots)
+                    results.store(job.place(series, job.estimate(series), clock, None), slots)
                 else:
-                    for placed, rows in grid_rows.place(job, series, estimate, slots):
+                    for placed, rows in grid_rows.place(job, series, slots):
                         results.store(placed, rows)
                 empty += count_empty(series.observed)
                 progress.update(len(series))

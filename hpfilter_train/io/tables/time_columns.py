@@ -154,6 +154,13 @@ class TimeFinder:
         parts = self.parts(names)
         if "year" not in parts or not parts.keys() & {"quarter", "month", "day", "doy"}:
             return []
+        # A day without a month is that of the year, if it goes beyond any month's.
+        if (
+            "day" in parts
+            and not parts.keys() & {"month", "doy"}
+            and not (self._numbers[parts["day"]].values > 31).any()
+        ):
+            return []
         columns = list(parts.values())
         if "hour" not in parts and parts.keys() & {"day", "doy"}:
             columns += self._clock([name for name in names if name not in columns], repeats=self._repeats(columns))
