@@ -6,7 +6,7 @@ import xarray as xr
 from distributed import LocalCluster
 
 from hpfilter_train import load_model, whittaker_smooth
-from hpfilter_train.io.cubes import blocks, graph
+from hpfilter_train.io.cubes import blocks, staging
 from hpfilter_train.io.cubes.reader import BlockReader
 from hpfilter_train.io.files import read_series
 from hpfilter_train.io.options import ReadOptions
@@ -64,8 +64,8 @@ def test_time_may_be_any_axis_unsorted_and_spread_over_files(tmp_path):
 
 
 def test_a_cube_chunked_by_date_is_staged_with_the_same_result(tmp_path, small_blocks, monkeypatch):
-    calls, staged = [], graph.copied_in_blocks
-    monkeypatch.setattr(graph, "copied_in_blocks", lambda *given: calls.append(1) or staged(*given))
+    calls, staged = [], staging.copied_in_blocks
+    monkeypatch.setattr(staging, "copied_in_blocks", lambda *given: calls.append(1) or staged(*given))
     result = stored(fill(save(cube().chunk(date=1), tmp_path / "in.zarr"), *CLEAR, "--alpha", 3, output="out.zarr"))
     np.testing.assert_array_equal(result["nir"], expected(cube(), "nir"))
     assert calls

@@ -7,10 +7,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from hpfilter_train.data.estimate import Estimate
+from hpfilter_train.data.series import Series
 from hpfilter_train.errors import Caller, called_by
 from hpfilter_train.io.cubes.halos import Span, pixel_positions
+from hpfilter_train.io.cubes.lazy_cells import window_shape
 from hpfilter_train.io.cubes.packing import OPEN, Packing
 from hpfilter_train.io.cubes.reader import BlockReader
+from hpfilter_train.io.cubes.stored import Window
 from hpfilter_train.io.layers import FLAG, Written, count_empty
 from hpfilter_train.io.source import Job
 from hpfilter_train.threads import one_thread
@@ -29,6 +33,15 @@ def total_counts(tally: Path) -> list[int]:
 
 
 @dataclass(frozen=True)
+class _Fitted:
+    """A block without its halo."""
+
+    series: Series
+    estimate: Estimate
+    values: np.ndarray  # [T, N, C] at the file's own dates
+
+
+@dataclass(frozen=True)
 class BlockJob:
     reader: BlockReader
     job: Job
@@ -40,40 +53,50 @@ class BlockJob:
 
     def __call__(self, *stored: np.ndarray, block_id: tuple[int, ...]) -> dict[Hashable, np.ndarray]:
         """From the inputs' blocks `[T, ...]` with their halo, those of each output variable without it."""
+        index = block_id[1:]
+        inner = tuple(spans[at].inner for spans, at in zip(self.spans, index, strict=True))
+        part = int(np.ravel_multi_index(index, (_MOST_BLOCKS,) * len(index))) if index else 0
         # Dask already runs a block on each core.
         with one_thread(), called_by(self.caller):
-            return self._run(stored, block_id[1:])
+            written, values = self._written(self._fitted(stored, inner, part))
+            variables = self._variables(written, values, [cells[(slice(None), *inner)] for cells in stored])
+        return {name: cells.reshape(len(cells), *window_shape(inner)) for name, cells in variables.items()}
 
-    def _run(self, stored: tuple[np.ndarray, ...], index: tuple[int, ...]) -> dict[Hashable, np.ndarray]:
+    def _fitted(self, stored: tuple[np.ndarray, ...], inner: Window, part: int) -> _Fitted:
+        steps, *shape = stored[0].shape
+        series, values = self.reader.read([cells.reshape(steps, -1) for cells in stored])
+        series = replace(series, positions=pixel_positions(tuple(shape)), part=part)
+        estimate = self.job.estimate(series)
+        if window_shape(inner) == tuple(shape):
+            return _Fitted(series, estimate, values)
+
+        def inner_pixels(cells: np.ndarray) -> np.ndarray:
+            return cells.reshape(*shape, *cells.shape[1:])[inner].reshape(-1, *cells.shape[1:])
+
+        # Cut in the order in which the cells lie, which is several times faster than picking from the series.
+        channels = values.shape[-1]
+        values = values.reshape(steps, *shape, channels)[(slice(None), *inner)].reshape(steps, -1, channels)
+        own = self.reader.timeline.combine(values).swapaxes(0, 1)
+        positions = pixel_positions(window_shape(inner))
+        series = replace(series, values=own, positions=positions, covariates=None, covariate_names=())
+        return _Fitted(series, estimate.map(inner_pixels), values)
+
+    def _written(self, fitted: _Fitted) -> tuple[Written, np.ndarray]:
+        """What is written, and the observations at its dates, both as `[T, N, C]`."""
         timeline = self.reader.timeline
-        shape = stored[0].shape[1:]
-        flat = [cells.reshape(len(cells), -1) for cells in stored]
-        series, values = self.reader.read(flat)
-        part = int(np.ravel_multi_index(index, (_MOST_BLOCKS,) * len(index))) if index else 0
-        estimate = self.job.estimate(replace(series, positions=pixel_positions(shape), part=part))
-
-        inner = tuple(spans[at].inner for spans, at in zip(self.spans, index, strict=True))
-        own = np.arange(len(series)).reshape(shape)[inner]
-        if own.size < len(series):
-            pixels = own.ravel()
-            series = series.take(pixels)
-            estimate = estimate.map(lambda cells: cells[pixels])
-            values = values[:, pixels]
-            flat = [cells[:, pixels] for cells in flat]
-
-        placed = self.job.place(series, estimate, timeline.clock, self.job.grid)
+        placed = self.job.place(fitted.series, fitted.estimate, timeline.clock, self.job.grid)
         if self.job.grid is None:
             estimate = placed.estimate.map(lambda cells: _by_date(cells, timeline.slot))
+            values = fitted.values
         else:
             estimate = placed.estimate.map(lambda cells: cells.swapaxes(0, 1))
             values = placed.values.swapaxes(0, 1)
         written = self.job.layers.merge(estimate, values)
         if self.tally is not None:
             unfilled = np.count_nonzero(np.isnan(written.values))
-            counts = [np.count_nonzero(written.filled), unfilled, count_empty(series.observed)]
-            np.save(self.tally / f"block{part}", np.array(counts))
-        variables = self._variables(written, values, flat)
-        return {name: cells.reshape(-1, *own.shape) for name, cells in variables.items()}
+            counts = [np.count_nonzero(written.filled), unfilled, count_empty(fitted.series.observed)]
+            np.save(self.tally / f"block{fitted.series.part}", np.array(counts))
+        return written, values
 
     def _variables(self, written: Written, values: np.ndarray, stored: list[np.ndarray]) -> dict[Hashable, np.ndarray]:
         variables: dict[Hashable, np.ndarray] = {}
@@ -88,6 +111,7 @@ class BlockJob:
         cells = packing.pack(filled)
         if self.job.grid is not None or packing.is_exact:
             return cells
+        stored = stored.reshape(cells.shape)
         # Observed cells keep their stored bits.
         kept = np.zeros(values.shape, bool) if self.job.layers.smooth else ~np.isnan(values)
         if packing.empty is None:

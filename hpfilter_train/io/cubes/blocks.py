@@ -12,8 +12,6 @@ from hpfilter_train.io.cubes.stored import Window
 BLOCK_CELLS = 1 << 22
 # Of a block whose method needs all series, or as many as possible.
 TOGETHER_CELLS = 1 << 22
-# Reading each stored chunk more often than this costs more than copying the cube once.
-MOST_REREADS = 4
 Sizes = Mapping[Hashable, int]
 
 
@@ -37,10 +35,13 @@ class Blocking:
     def count(self) -> int:
         return math.prod(map(len, self.chunks))
 
-    @property
-    def rereads(self) -> int:
-        """The number of blocks that share a stored chunk."""
-        return math.prod(math.ceil(self.stored[dim] / size) for dim, size in self.block.items())
+    def rereads(self, halo: int) -> float:
+        """About how often a stored chunk is read, if each block reads all those that it touches."""
+        factor = 1.0
+        for dim, size in self.block.items():
+            chunks = math.ceil(size / self.stored[dim]) + 2 * math.ceil(halo / self.stored[dim])
+            factor *= min(self.space[dim], chunks * self.stored[dim]) / size
+        return factor
 
     def window(self, number: int) -> Window:
         """Of a block, counted row by row."""

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from hpfilter_train.errors import InputError, current_caller, spelled
-from hpfilter_train.io.cubes import blocks, graph, halos
+from hpfilter_train.io.cubes import graph, halos, staging
 from hpfilter_train.io.cubes.block_job import BlockJob, layer_dtype, total_counts
 from hpfilter_train.io.cubes.blocks import Blocking
 from hpfilter_train.io.cubes.cube import Cube
@@ -51,8 +51,8 @@ class FilledCube:
             tally.mkdir()
             try:
                 dataset = cube.dataset
-                if self.blocking.rereads > blocks.MOST_REREADS:
-                    dataset = graph.copied_in_blocks(cube, self.blocking, scratch / "input", compute)
+                if staging.is_worth_copying(cube, self.blocking, self.halo, scratch):
+                    dataset = staging.copied_in_blocks(cube, self.blocking, scratch / "input", compute)
                 output = CubeOutput(
                     dataset=self._filled(dataset, tally),
                     stored=cube.stored,

@@ -1,21 +1,22 @@
 """The Dask arrays from which a cube's blocks are filled."""
 
-import math
 import secrets
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import product
 
-import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.array.chunk import getitem
+from dask.highlevelgraph import HighLevelGraph
 
 from hpfilter_train.io.cubes import blocks, halos
 from hpfilter_train.io.cubes.blocks import Blocking
-from hpfilter_train.io.cubes.cube import Cube
-from hpfilter_train.io.cubes.stored import Compute
-from hpfilter_train.io.cubes.windows import WindowReader, slab_length
+from hpfilter_train.io.cubes.windows import WindowReader
+
+# For each axis, the sizes of its blocks.
+Chunks = tuple[tuple[int, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,42 @@ def with_halos(reader: WindowReader, blocking: Blocking, halo: int) -> da.Array:
     if reader.variable.chunks is not None:
         # The caller's own Dask array may be too costly to compute more than once.
         array = reader.variable.set_dims(dict(reader.sizes)).data
-        return halos.widened(array.rechunk((-1, *blocking.chunks)), halo)
+        return _widened(array.rechunk((-1, *blocking.chunks)), halo)
     spans = [halos.spans(sizes, halo) for sizes in blocking.chunks]
     steps = next(iter(reader.sizes.values()))
-    widths = [tuple(span.outer.stop - span.outer.start for span in axis) for axis in spans]
     meta = np.empty((0,) * len(reader.sizes), reader.variable.dtype)
     read = _BlockWithHalo(reader, spans)
-    return da.map_blocks(read, chunks=((steps,), *widths), dtype=meta.dtype, meta=meta, name=unique_name("read"))
+    chunks = ((steps,), *map(_widths, spans))
+    return da.map_blocks(read, chunks=chunks, dtype=meta.dtype, meta=meta, name=unique_name("read"))
+
+
+def _widened(array: da.Array, halo: int) -> da.Array:
+    """An image `[T, rows, columns]`, with each block joined to the edges of its neighbours.
+
+    Cutting an edge is a task of its own, so that only the edge waits in memory, and not its whole block.
+    """
+    if not halo:
+        return array
+    name = unique_name("widen")
+    down, across = (halos.borrowed(sizes, halo) for sizes in array.chunks[1:])
+    tasks: dict[Hashable, object] = {}
+    for (row, above_to_below), (column, left_to_right) in product(enumerate(down), enumerate(across)):
+        mosaic = []
+        for source_row, rows in above_to_below:
+            keys = []
+            for source_column, columns in left_to_right:
+                key = (f"{name}-edge", row, column, source_row, source_column)
+                tasks[key] = (getitem, (array.name, 0, source_row, source_column), (slice(None), rows, columns))
+                keys.append(key)
+            mosaic.append(keys)
+        tasks[name, 0, row, column] = (np.block, [mosaic])
+    widths = [_widths(halos.spans(sizes, halo)) for sizes in array.chunks[1:]]
+    layers = HighLevelGraph.from_collections(name, tasks, dependencies=[array])
+    return da.Array(layers, name, (array.chunks[0], *widths), meta=array)
+
+
+def _widths(spans: list[halos.Span]) -> tuple[int, ...]:
+    return tuple(span.outer.stop - span.outer.start for span in spans)
 
 
 def in_blocks(variable: xr.Variable, time: Hashable, blocking: Blocking) -> xr.Variable:
@@ -66,30 +96,3 @@ def in_own_chunks(variable: xr.Variable) -> xr.Variable:
 
 def chunked(variable: xr.Variable, sizes: Mapping[Hashable, int | tuple[int, ...]]) -> xr.Variable:
     return variable.chunk(dict(sizes), from_array_kwargs={"name": unique_name("copy")})
-
-
-def copied_in_blocks(cube: Cube, blocking: Blocking, folder: Path, compute: Compute) -> xr.Dataset:
-    """The cube's dataset, with its inputs copied to `folder` in chunks that each belong to one block."""
-    whole = {dim: math.ceil(blocking.stored[dim] / size) * size for dim, size in blocking.block.items()}
-    steps = min(len(cube.stamps), slab_length(math.prod(whole.values()), blocking.stored[cube.time]))
-    dims = cube.dataset[cube.channels[0]].dims
-    inputs = [name for name in cube.reader.inputs if cube.dataset[name].dims == dims]
-    # Their own names may be no text, or not allowed in a store.
-    stand_ins = {name: f"input{number}" for number, name in enumerate(inputs)}
-    copy = xr.Dataset()
-    for name, stand_in in stand_ins.items():
-        slabs = chunked(cube.dataset.variables[name], {cube.time: steps, **whole})
-        encoding = {"chunks": [blocking.block.get(dim, steps) for dim in dims], "_FillValue": None}
-        copy[stand_in] = xr.Variable(dims, slabs.data, encoding=encoding)
-    # Dask would cut a larger slab anew, across the chunks.
-    with dask.config.set({"array.chunk-size": "1GiB"}):
-        compute(copy.to_zarr(folder, mode="w", compute=False, zarr_format=2, write_empty_chunks=True))
-    copy = xr.open_zarr(folder, chunks=None, mask_and_scale=False, consolidated=False)
-    variables = {}
-    for name, stand_in in stand_ins.items():
-        variables[name] = copy.variables[stand_in]
-        variables[name].attrs = cube.dataset[name].attrs
-        variables[name].encoding = cube.dataset[name].encoding | {
-            "preferred_chunks": {cube.time: steps, **blocking.block}
-        }
-    return cube.dataset.assign(variables)

@@ -4,12 +4,11 @@ import math
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-import dask.array as da
 import numpy as np
 
 from hpfilter_train.data.series import Series
 from hpfilter_train.io.cubes.cube import Cube
-from hpfilter_train.io.cubes.lazy_cells import window_shape
+from hpfilter_train.io.cubes.lazy_cells import overlap, window_shape, within
 
 SAMPLED_CELLS = 6_000_000
 # Many patches show more of the image, and wide ones more of a pixel's surroundings.
@@ -34,13 +33,18 @@ def spans(sizes: tuple[int, ...], halo: int) -> list[Span]:
     return found
 
 
-def widened(array: da.Array, halo: int) -> da.Array:
-    """`array [T, ...]`, with each block widened by `halo` pixels where the image has them."""
-    for axis in range(1, array.ndim if halo else 0):
-        before = (slice(None),) * axis
-        pieces = [array[(*before, span.outer)].rechunk({axis: -1}) for span in spans(array.chunks[axis], halo)]
-        array = da.concatenate(pieces, axis)
-    return array
+def borrowed(sizes: tuple[int, ...], halo: int) -> list[list[tuple[int, slice]]]:
+    """For each block along an axis: the blocks that it reaches with its halo, and its part of each.
+
+    >>> borrowed((4, 4), halo=1)[0]
+    [(0, slice(0, 4, None)), (1, slice(0, 1, None))]
+    """
+    own = [(span.outer,) for span in spans(sizes, halo=0)]
+    found = []
+    for span in spans(sizes, halo):
+        shared = [(number, overlap((span.outer,), block)) for number, block in enumerate(own)]
+        found.append([(number, within(part, own[number])[0]) for number, part in shared if part])
+    return found
 
 
 def pixel_positions(shape: tuple[int, ...]) -> np.ndarray | None:

@@ -1,7 +1,8 @@
 """Where a cube's blocks are computed: on local threads, or on a Dask cluster."""
 
+import ctypes
 from collections.abc import Iterator, Mapping, Sized
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import dask
 import torch
@@ -26,13 +27,25 @@ class _Progress(Callback):
         self.bar.close()
 
 
+def _release_freed_memory() -> None:
+    """glibc keeps what a thread has freed for that thread, so each stage would add to the last one's memory."""
+    # Other C libraries lack the function.
+    with suppress(AttributeError, OSError):
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @contextmanager
 def running(scheduler: str | None) -> Iterator[Compute]:
     """Yields a function that computes a lazy object."""
     if scheduler is None:
         cores = torch.get_num_threads()
+
+        def compute_here(lazy: object) -> object:
+            _release_freed_memory()
+            return dask.compute(lazy, scheduler="threads", num_workers=cores)[0]
+
         with _Progress():
-            yield lambda lazy: dask.compute(lazy, scheduler="threads", num_workers=cores)[0]
+            yield compute_here
         return
     from distributed import Client, progress
 

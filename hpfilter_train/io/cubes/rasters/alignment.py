@@ -35,9 +35,14 @@ def aligned(rasters: Sequence[Raster]) -> tuple[Grid, list[Window]]:
             "place apart, with a pattern in quotes such as 'scenes/*T33UVP*'."
         )
     first = rasters[0].grid
-    return replace(
-        first, height=height, width=width, transform=first.transform * Affine.translation(left, top)
-    ), windows
+    matrix = _matrix(first)
+    matrix[:, 2] = matrix @ (left, top, 1)
+    return replace(first, height=height, width=width, transform=Affine(*matrix[:2].ravel().tolist())), windows
+
+
+def _matrix(grid: Grid) -> np.ndarray:
+    """From a column, a row and 1 to x, y and 1."""
+    return np.array(tuple(grid.transform), float).reshape(3, 3)
 
 
 def _corner(raster: Raster, first: Raster) -> tuple[int, int]:
@@ -49,15 +54,15 @@ def _corner(raster: Raster, first: Raster) -> tuple[int, int]:
         raise _different(raster, first, "their ground control points differ")
     if grid.transform.is_identity and (grid.height, grid.width) != (first.grid.height, first.grid.width):
         raise _different(raster, first, "their sizes differ, and they have no coordinates")
-    in_pixels = ~first.grid.transform * grid.transform
-    drift = np.subtract((in_pixels.a, in_pixels.b, in_pixels.d, in_pixels.e), (1, 0, 0, 1))
+    in_pixels = np.linalg.solve(_matrix(first.grid), _matrix(grid))
+    drift = in_pixels[:2, :2] - np.eye(2)
     if np.abs(drift).max() * max(grid.height, grid.width) > PLAY:
         sizes = [f"{one.transform.a:g} by {abs(one.transform.e):g}" for one in (grid, first.grid)]
         raise _different(raster, first, f"their pixels measure {sizes[0]} and {sizes[1]}")
-    row, column = round(in_pixels.f), round(in_pixels.c)
-    if max(abs(in_pixels.f - row), abs(in_pixels.c - column)) > PLAY:
+    column, row = in_pixels[:2, 2].tolist()
+    if max(abs(row - round(row)), abs(column - round(column))) > PLAY:
         raise _different(raster, first, "they are shifted by part of a pixel")
-    return row, column
+    return round(row), round(column)
 
 
 def _points(grid: Grid) -> list[tuple[float, ...]]:

@@ -14,7 +14,7 @@ from hpfilter_train.io.cubes.rasters import georeference
 from hpfilter_train.io.cubes.rasters.geotiff_file import write_geotiff
 from hpfilter_train.io.cubes.rasters.raster import Band, Raster, Storage, Tags
 from hpfilter_train.io.cubes.rasters.scenes import Scene
-from hpfilter_train.io.cubes.rasters.spill import Spill, spilled
+from hpfilter_train.io.cubes.spill import Spill, spilled
 from hpfilter_train.io.cubes.stored import Compute, CubeOutput, Window, warn_not_kept
 from hpfilter_train.io.cubes.times import labels_of
 from hpfilter_train.io.formats.geotiff import SUFFIXES, layer_files
@@ -41,6 +41,7 @@ def write_rasters(output: CubeOutput, path: Path, compute: Compute) -> None:
     _warn_of_the_rest(output, [*names, time, *space], is_stack)
 
     arrays = {name: dataset.variables[name].transpose(time, *space).data for name in names}
+    # GDAL cannot write from several processes, so the workers write a copy.
     spills = spilled(arrays, output.scratch / "filled", compute)
     for file in files:
         target = (path.parent if is_stack else path) / file.raster.name
