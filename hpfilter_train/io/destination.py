@@ -88,6 +88,8 @@ class Destination:
             if not self._is_folder():
                 cube_format(self.path)
             return
+        if self.path.is_dir():
+            raise InputError(f"{self.path} is a folder, but a table is written as one file. Give that file's name.")
         target_format = table_format(self.path)
         if target_format.only_from_itself and target_format != source_format:
             raise InputError(

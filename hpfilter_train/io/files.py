@@ -8,7 +8,7 @@ from pathlib import Path
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError
 from hpfilter_train.io.cubes.stored import StoredCube
-from hpfilter_train.io.formats import SUFFIXES, CubeFormat, format_of, geotiff, netcdf, zarr_store
+from hpfilter_train.io.formats import SUFFIXES, CubeFormat, format_of, geotiff, netcdf, parquet, zarr_store
 from hpfilter_train.io.options import ReadOptions, shorten
 from hpfilter_train.io.source import Source
 from hpfilter_train.io.tables.joining import joined
@@ -41,7 +41,7 @@ def find_files(pattern: str | Path) -> list[Path]:
 
 def _is_store(folder: Path) -> bool:
     """Whether a folder is one input, and no collection of them."""
-    return folder.suffix.lower() in zarr_store.SUFFIXES
+    return folder.suffix.lower() in zarr_store.SUFFIXES or parquet.is_dataset(folder)
 
 
 def _expanded(match: Path) -> list[Path]:

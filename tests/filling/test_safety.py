@@ -4,6 +4,7 @@ import errno
 import importlib.util
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
 from hpfilter_train.io import formats
@@ -81,3 +82,12 @@ def test_a_missing_library_names_the_extra(source, capsys, monkeypatch):
     source.with_name("in.nc").touch()
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     assert ".[geo]" in refused(capsys, "fill", "in.nc", "out.nc")
+
+
+def test_a_partitioned_folder_is_one_input_and_no_output(source, capsys):
+    frame = pd.DataFrame({"site": [*"aaabbb"], "t": [1, 2, 3] * 2, "x": [1, None, 3, 10, None, 30]})
+    frame.to_parquet("parts", partition_cols=["site"])
+    assert hpfilter("fill", "parts", "out.parquet") == 0
+    assert pd.read_parquet("out.parquet")["x"].round(6).tolist() == [1, 2, 3, 10, 20, 30]
+    assert "would change the input" in refused(capsys, "fill", "parts", "parts/out.parquet")
+    assert "is a folder" in refused(capsys, "fill", source, "parts", "--overwrite")

@@ -42,7 +42,8 @@ SUFFIXES = tuple(suffix for known in FORMATS for suffix in known.suffixes)
 
 
 def format_of(path: Path) -> TableFormat | CubeFormat:
-    found = next((known for known in FORMATS if path.name.lower().endswith(known.suffixes)), None)
+    name = "folder.parquet" if parquet.is_dataset(path) else path.name.lower()
+    found = next((known for known in FORMATS if name.endswith(known.suffixes)), None)
     if found is None:
         raise InputError(f"The format of {path} is unknown. Use a name that ends in one of: {', '.join(SUFFIXES)}.")
     if isinstance(found, CubeFormat):
