@@ -7,7 +7,8 @@ namespace {
 
 // Adds the group's share to the gradients of the weights and alphas, and turns u into the gradient of y.
 template <int P, class Tile>
-HPF_STAGE void form_gradients(const HpfProblem& problem, const Layout& layout, typename Tile::Buffer work, Group group) {
+HPF_STAGE void form_gradients(const HpfProblem& problem, const Layout& layout, typename Tile::Buffer work,
+                              Group group) {
   using V = typename Tile::Value;
   const Grid<Tile> grid(problem, work + layout.times);
   const auto y = work + layout.y, z = work + layout.fit, u = work + layout.rhs;

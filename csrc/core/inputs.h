@@ -9,7 +9,8 @@ namespace {
 template <class V, class Buffer>
 HPF_INLINE V find_outside(Buffer values, int64_t count, double floor) {
   V bad = 0.0;
-  for (int64_t at = 0; at < count; ++at) bad = if_above(values[at], floor, if_above(kInfinity, values[at], bad, 1.0), 1.0);
+  for (int64_t at = 0; at < count; ++at)
+    bad = if_above(values[at], floor, if_above(kInfinity, values[at], bad, 1.0), 1.0);
   return bad;
 }
 
@@ -51,20 +52,28 @@ HPF_INLINE int check_times(const HpfProblem& problem, const Times& times) {
   return range.flags(problem);
 }
 
+// The limits keep a penalty far above the weight of a gap, and far below that of a fixed step. A fit has long stopped
+// changing with alpha before it reaches either.
+template <class Tile>
+HPF_STAGE void load_alphas(Tile& tile, const HpfArray& alphas, int64_t count, typename Tile::Buffer to, bool check) {
+  using V = typename Tile::Value;
+  tile.load(alphas, count, 1, to);
+  if (check && any_nonzero(find_outside<V>(to, count, 0.0))) tile.flags |= HPF_BAD_VALUE;
+  const V least = 1e-220, most = 1e250;
+  for (int64_t at = 0; at < count; ++at) to[at] = lesser(most, larger(least, to[at]));
+}
+
 template <class Tile>
 HPF_STAGE void load_inputs(const HpfProblem& problem, const Layout& layout, Tile& tile) {
   using V = typename Tile::Value;
   const auto work = tile.work;
   const int64_t steps = problem.steps, channels = layout.channels;
   const Grid<Tile> grid(problem, work + layout.times);
-  V bad = 0.0;
   for (int64_t q = 0; q < problem.penalties; ++q) {
     const int64_t rows = problem.alphas[q].step ? steps - problem.orders[q] : 1;
     if (steps <= problem.orders[q]) continue;
-    tile.load(problem.alphas[q], rows, 1, work + layout.alphas[q]);
-    if (problem.check) bad = bad + find_outside<V>(work + layout.alphas[q], rows, 0.0);
+    load_alphas(tile, problem.alphas[q], rows, work + layout.alphas[q], problem.check);
   }
-  if (any_nonzero(bad)) tile.flags |= HPF_BAD_VALUE;
   if (grid.is_own) tile.load(problem.times, steps, 1, grid.own);
   if (problem.check && problem.times.data) {
     if (grid.is_own) tile.flags |= check_times<V>(problem, grid.own);

@@ -12,7 +12,8 @@ struct UnitTimes {
 struct SharedTimes {
   const double* data;
   int64_t stride;
-  HPF_INLINE explicit SharedTimes(const HpfArray& times) : data(static_cast<const double*>(times.data)), stride(times.step) {}
+  HPF_INLINE explicit SharedTimes(const HpfArray& times)
+      : data(static_cast<const double*>(times.data)), stride(times.step) {}
   HPF_INLINE double operator[](int64_t step) const { return data[step * stride]; }
 };
 

@@ -143,7 +143,8 @@ HPF_STAGE void summarize_pieces(const HpfProblem& problem, const StreamLayout& l
   }
 
   Stream<P, Tile> stream{problem, layout, tile, problem.check != 0};
-  const auto values = tile.work + layout.fit, weights = stream.weights(), alphas = stream.alphas(), penalty = stream.penalty();
+  const auto values = tile.work + layout.fit;
+  const auto weights = stream.weights(), alphas = stream.alphas(), penalty = stream.penalty();
   const int64_t alpha_stride = stream.alpha_stride();
   const bool scores = problem.task == HPF_SCORE;
   for (int64_t from = 0; from < layout.rows; from += layout.block) {
@@ -151,8 +152,7 @@ HPF_STAGE void summarize_pieces(const HpfProblem& problem, const StreamLayout& l
     stream.load_rows(from, count, values);
     for (int64_t t = 0; t < count; ++t) {
       V row[P + 1];
-      HPF_UNROLL
-      for (int j = 0; j <= P; ++j) row[j] = penalty[t * (P + 1) + j];
+      read_row<P>(penalty, t, row);
       sweep.step(values[t], weights[t], row, alphas[t * alpha_stride], scores);
     }
   }
@@ -179,7 +179,8 @@ HPF_STAGE void solve_pieces(const HpfProblem& problem, const StreamLayout& layou
   const auto set_border = [&](int64_t step, int first) {
     for (int l = 0; l < Tile::kLanes; ++l) {
       const Place place = tile.place(l);
-      for (int j = 0; j < P; ++j) lane(fit[step + j], l) = cut.summary(P, place.system, place.piece).borders()[first + j];
+      for (int j = 0; j < P; ++j)
+        lane(fit[step + j], l) = cut.summary(P, place.system, place.piece).borders()[first + j];
     }
   };
   Stream<P, Tile> stream{problem, layout, tile, false};

@@ -67,8 +67,8 @@ struct Masker {
 };
 
 template <class Tile, class V = typename Tile::Value>
-HPF_STAGE void load_masked(const HpfProblem& problem, const StreamLayout& layout, Tile& tile, int64_t from, int64_t count,
-                           typename Tile::Buffer values, Masker<V>& carried) {
+HPF_STAGE void load_masked(const HpfProblem& problem, const StreamLayout& layout, Tile& tile, int64_t from,
+                           int64_t count, typename Tile::Buffer values, Masker<V>& carried) {
   const auto weights = tile.work + layout.weights;
   tile.load(from_step(problem.weights, from), count, 1, weights);
   tile.load(from_step(problem.y, from), count, layout.channels, values);
@@ -98,7 +98,9 @@ struct Stream {
   HPF_INLINE Buffer alphas() const { return tile.work + layout.alphas; }
   HPF_INLINE Buffer penalty() const { return tile.work + layout.penalty; }
   HPF_INLINE int64_t alpha_stride() const { return problem.alphas[0].step ? 1 : 0; }
-  HPF_INLINE bool has_own_times() const { return problem.times.data && (problem.times.series || tile.lanes.are_pieces()); }
+  HPF_INLINE bool has_own_times() const {
+    return problem.times.data && (problem.times.series || tile.lanes.are_pieces());
+  }
 
   HPF_INLINE void load_steps(int64_t from, int64_t count, Buffer values) {
     load_masked(problem, layout, tile, from, count, values, masker);
@@ -106,11 +108,8 @@ struct Stream {
 
   HPF_STAGE void load_rows(int64_t from, int64_t count, Buffer values) {
     load_steps(from + P, count, values);
-    if (from == 0 || alpha_stride()) {
-      const int64_t alpha_count = alpha_stride() ? count : 1;
-      tile.load(from_step(problem.alphas[0], from), alpha_count, 1, alphas());
-      if (checks && any_nonzero(find_outside<V>(alphas(), alpha_count, 0.0))) tile.flags |= HPF_BAD_VALUE;
-    }
+    if (alpha_stride()) load_alphas(tile, from_step(problem.alphas[0], from), count, alphas(), checks);
+    else if (from == 0) load_alphas(tile, problem.alphas[0], 1, alphas(), checks);
     if (has_own_times()) {
       const Buffer times = tile.work + layout.times;
       tile.load(from_step(problem.times, from), count + P, 1, times);
@@ -121,6 +120,14 @@ struct Stream {
     } else if (from == 0) {
       form_rows<double>(UnitTimes{}, 0, count);
     }
+  }
+
+  // Once whole systems have been read.
+  HPF_INLINE void report_checks() {
+    tile.flags |= masker.flags();
+    if (!checks || !problem.times.data) return;
+    if (has_own_times()) tile.flags |= time_steps.flags(problem);
+    else if (tile.place(0).system == 0) tile.flags |= check_times<double>(problem, SharedTimes(problem.times));
   }
 
  private:
@@ -135,6 +142,12 @@ struct Stream {
     }
   }
 };
+
+template <int P, class Buffer, class V>
+HPF_INLINE void read_row(Buffer penalty, int64_t t, V* row) {
+  HPF_UNROLL
+  for (int j = 0; j <= P; ++j) row[j] = penalty[t * (P + 1) + j];
+}
 
 // Rotates the rows of a loaded block in. With one channel, the loop over channels falls away at compile time.
 template <int P, bool kOneChannel, class Tile, class V = typename Tile::Value>
@@ -155,8 +168,7 @@ HPF_STAGE void factorize_block(const Stream<P, Tile>& stream, int64_t from, int6
     next_weights.fetch(t);
     window.set_row(P, weights[t]);
     V row[P + 1], weight = alphas[t * alpha_stride];
-    HPF_UNROLL
-    for (int j = 0; j <= P; ++j) row[j] = penalty[t * (P + 1) + j];
+    read_row<P>(penalty, t, row);
     window.template absorb<true>(row, weight);
     for (int64_t c = 0; c < channels; ++c) window.rotate(fit + (t * channels + c), channels);
     HPF_UNROLL
@@ -213,11 +225,7 @@ HPF_STAGE bool solve_stream(const HpfProblem& problem, const StreamLayout& layou
   for (int j = 0; j < P; ++j) window.set_row(j, stream.weights()[j]);
   if (!factorize_stream(stream, window)) return false;
 
-  tile.flags |= stream.masker.flags();
-  if (problem.check && problem.times.data) {
-    if (stream.has_own_times()) tile.flags |= stream.time_steps.flags(problem);
-    else if (tile.place(0).system == 0) tile.flags |= check_times<double>(problem, SharedTimes(problem.times));
-  }
+  stream.report_checks();
 
   const auto last = fit + layout.rows * channels;
   for (int j = P - 1; j >= 0; --j)

@@ -2,6 +2,7 @@
 //
 // A Tile has a Value type with kLanes lanes, a Buffer type that indexes Values, its `work` buffer and `flags`,
 // place(lane), lookahead(), and load() and store(), which move [step][channel] arrays between tensors and buffers.
+// This file sweeps whole arrays, which serves any task. stream.h, score.h and pieces.h are faster for some.
 // On the CPU a lane is a vector lane. On CUDA it is a thread, and all threads of a block reach each load and store.
 #pragma once
 
@@ -9,6 +10,7 @@
 #include "gradients.h"
 #include "join.h"
 #include "one_sided.h"
+#include "score.h"
 #include "underdetermined.h"
 #include "variance.h"
 

@@ -32,7 +32,8 @@ struct Nodes {
   }
 
   HPF_INLINE void read_y(int64_t channel, double* values) const {
-    for (int node = 0; node < count; ++node) values[node] = read(problem.y, place.index(problem.y, step[node], channel));
+    for (int node = 0; node < count; ++node)
+      values[node] = read(problem.y, place.index(problem.y, step[node], channel));
   }
 };
 
@@ -84,7 +85,8 @@ HPF_STAGE void mend_underdetermined(const HpfProblem& problem, const Layout& lay
     if (problem.rhs.data) {
       for (int node = 0; node < nodes.count; ++node) {
         double sum = 0;
-        for (int64_t t = 0; t < steps; ++t) sum += nodes.basis(node, t) * read(problem.rhs, place.index(problem.rhs, t, c));
+        for (int64_t t = 0; t < steps; ++t)
+          sum += nodes.basis(node, t) * read(problem.rhs, place.index(problem.rhs, t, c));
         values[node] = sum / lane(work[layout.used + nodes.step[node]], l);
       }
       for (int64_t t = 0; t < steps; ++t) lane(work[layout.rhs + t * channels + c], l) = nodes.polynomial(values, 0, t);

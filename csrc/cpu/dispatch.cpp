@@ -11,6 +11,7 @@
 #endif
 
 #include "../core/join.h"
+#include "../core/score.h"
 #include "cuda_build.h"
 #include "kernels.h"
 #include "memory.h"
@@ -91,10 +92,13 @@ int run_systems(const HpfProblem& problem, int threads) {
   int64_t size = plan_layout(problem).size;
   // Idle lanes cost memory, which a few very long series cannot spare.
   const bool narrow = systems <= 2 || (systems < path.lanes && size > (1 << 20));
-  if (!narrow && can_stream(problem)) size = std::max(size, plan_stream(problem, problem.steps - problem.bandwidth).size);
+  const bool streams = !narrow && (can_stream(problem) || can_stream_score(problem));
+  if (streams) size = std::max(size, plan_stream(problem, problem.steps - problem.bandwidth).size);
   const int64_t width = narrow ? 1 : path.lanes;
-  return share_out(threads, count_tiles(systems, width), size * width * sizeof(double), [&](void* memory, int64_t tile) {
-    return path.run(problem, {narrow ? Sweep::kNarrow : Sweep::kWide, memory, tile * width, false, nullptr});
+  const Sweep sweep = narrow ? Sweep::kNarrow : Sweep::kWide;
+  const size_t bytes = size * width * sizeof(double);
+  return share_out(threads, count_tiles(systems, width), bytes, [&](void* memory, int64_t tile) {
+    return path.run(problem, {sweep, memory, tile * width, false, nullptr});
   });
 }
 

@@ -22,7 +22,12 @@ template <int P, class V>
 int run_systems(const HpfProblem& problem, const TileJob& job) {
   CpuTile<V> tile(problem, Lanes{}, job.workspace, job.first);
   if constexpr (P > 0 && CpuTile<V>::kLanes > 1) {
-    if (can_stream(problem) && solve_stream<P>(problem, plan_stream(problem, problem.steps - P), tile)) return tile.flags;
+    const StreamLayout layout = plan_stream(problem, problem.steps - P);
+    if (can_stream(problem) && solve_stream<P>(problem, layout, tile)) return tile.flags;
+    if (can_stream_score(problem)) {
+      score_stream<P>(problem, layout, tile);
+      return tile.flags;
+    }
   }
   run_tile<P>(problem, plan_layout(problem), tile);
   return tile.flags;

@@ -34,7 +34,8 @@ struct CpuTile {
 
     HPF_INLINE void fetch(uint64_t call) const {
       const uintptr_t address = start + call % kLanes * lane_bytes + call / kLanes * bytes;
-      for (int64_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(reinterpret_cast<void*>(address + at), 0, 2);
+      for (int64_t at = 0; at < bytes; at += kCacheLine)
+        __builtin_prefetch(reinterpret_cast<void*>(address + at), 0, 2);
     }
   };
 

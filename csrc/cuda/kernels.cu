@@ -41,8 +41,8 @@ Blocks blocks_of_pieces(const HpfProblem& problem, const Lanes& lanes) {
 
 // Calls work(tile) for each tile of this block.
 template <class Work>
-__device__ void for_each_tile(const HpfProblem& problem, const Lanes& lanes, double* workspace, int64_t size, int* flags,
-                              Work work) {
+__device__ void for_each_tile(const HpfProblem& problem, const Lanes& lanes, double* workspace, int64_t size,
+                              int* flags, Work work) {
   __shared__ Staging staging;
   const int64_t block = blockIdx.x, stride = int64_t{gridDim.x} * kBlock;
   CudaTile tile{problem, lanes, staging, {workspace + block * size * kBlock + threadIdx.x}, block * kBlock, 0};
@@ -53,7 +53,8 @@ __device__ void for_each_tile(const HpfProblem& problem, const Lanes& lanes, dou
 template <int P>
 __global__ void __launch_bounds__(kBlock, 1)
     hpf_systems(HPF_CONSTANT HpfProblem problem, HPF_CONSTANT Layout layout, double* workspace, int* flags) {
-  for_each_tile(problem, Lanes{}, workspace, layout.size, flags, [&](CudaTile& tile) { run_tile<P>(problem, layout, tile); });
+  for_each_tile(problem, Lanes{}, workspace, layout.size, flags,
+                [&](CudaTile& tile) { run_tile<P>(problem, layout, tile); });
 }
 
 template <int P, bool kSummarize>
@@ -67,7 +68,8 @@ __global__ void __launch_bounds__(kBlock, 1)
 }
 
 template <bool kFinish>
-__global__ void __launch_bounds__(kBlock, 1) hpf_join(HPF_CONSTANT HpfProblem problem, HPF_CONSTANT Cut cut, int* flags) {
+__global__ void __launch_bounds__(kBlock, 1)
+    hpf_join(HPF_CONSTANT HpfProblem problem, HPF_CONSTANT Cut cut, int* flags) {
   const int64_t system = int64_t{blockIdx.x} * kBlock + threadIdx.x;
   if (system >= count_systems(problem)) return;
   if constexpr (kFinish) finish_pieces(problem, cut, system);
@@ -143,7 +145,8 @@ int64_t hpf_cuda_workspace_bytes(const HpfProblem* pointer) {
   const HpfProblem& problem = *pointer;
   if (!should_cut(problem)) return blocks_of_systems(problem).doubles * sizeof(double);
   const Cut cut = plan_cut(problem);
-  const int64_t tiles = std::max(blocks_of_pieces(problem, cut.even).doubles, blocks_of_pieces(problem, cut.last).doubles);
+  const int64_t tiles =
+      std::max(blocks_of_pieces(problem, cut.even).doubles, blocks_of_pieces(problem, cut.last).doubles);
   return (cut.summaries_size(problem) + tiles) * sizeof(double);
 }
 
@@ -151,6 +154,7 @@ const char* hpf_run_cuda(const HpfProblem* problem, void* workspace, int* flags,
   // This library has its own copy of the runtime, which does not know torch's current device.
   cudaError_t error = cudaSetDevice(device);
   if (error == cudaSuccess)
-    error = for_bandwidth<Launcher>(*problem, static_cast<double*>(workspace), flags, static_cast<cudaStream_t>(stream));
+    error =
+        for_bandwidth<Launcher>(*problem, static_cast<double*>(workspace), flags, static_cast<cudaStream_t>(stream));
   return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
 }

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from hpfilter_train import WhittakerSmoother, hpfilter, whittaker_smooth
+from hpfilter_train import WhittakerSmoother, hpfilter, whittaker_posterior, whittaker_smooth
 from tests.solver.reference import dense_smooth, exact_solve, hard_case, rand, random_times, with_gaps
 
 
@@ -167,3 +167,29 @@ def test_smoother_module_learns_the_alpha_that_made_its_target():
         (smoother(y) - target).square().sum().backward()
         optimizer.step()
     assert smoother.alpha.item() == pytest.approx(40, rel=0.02)
+
+
+@pytest.mark.parametrize("shape", [(1, 40), (9, 40), (1, 5000)])
+def test_the_fit_has_its_limits_at_extreme_alphas(shape):
+    y = rand(*shape)
+    y[:, 10:30] = torch.nan
+    assert_close(whittaker_smooth(y, 1e-300), whittaker_smooth(y, 1e-20))
+    assert_close(whittaker_smooth(y, 1e300), whittaker_smooth(y, 1e30))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_series_of_many_blocks_match_the_sweep_for_a_sum_of_penalties(seed):
+    choose = random.Random(seed).choice
+    torch.manual_seed(seed)
+    order, series, steps, channels = 1 + seed % 4, choose([8, 19]), choose([146, 147, 290, 401]), choose([1, 3, 10])
+    y = with_gaps(rand(series, steps, channels), shared=True)
+    # Channels that differ in one gap, in either direction, and series too sparse for the order.
+    if seed % 3 == 0:
+        y[1, choose(range(0, steps, 3)), choose([0, -1])] = torch.nan
+    y[2], y[3, 1:] = torch.nan, torch.nan
+    alpha = rand(choose([1, series]), choose([1, steps - order]), 1, low=0.1, high=50)
+    given = {"weights": rand(series, steps).where(rand(series, steps) < 0.9, 0)}
+    given["times"] = choose([None, random_times(steps), random_times(series, steps)])
+    streamed = whittaker_posterior(y, alpha, order=order, **given)
+    summed = whittaker_posterior(y, (alpha / 2, alpha / 2), order=(order, order), **given)
+    assert_close(streamed, summed, equal_nan=True)

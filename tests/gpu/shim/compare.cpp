@@ -41,7 +41,8 @@ HpfProblem build(const Case& c, Arrays& inputs, Arrays& outputs) {
     return outputs.make(c.series, steps, c.channels, doubles, [](int64_t) { return -7.0; });
   };
   auto is_gap = [&](int64_t at) { return c.sparse ? at % 5000 != 7 : c.task != HPF_BANDED && uniform() < 0.8; };
-  const bool one_sided = c.task >= HPF_ONE_SIDED, gradients = c.task == HPF_GRADIENTS || c.task == HPF_ONE_SIDED_GRADIENTS;
+  const bool one_sided = c.task >= HPF_ONE_SIDED,
+             gradients = c.task == HPF_GRADIENTS || c.task == HPF_ONE_SIDED_GRADIENTS;
   const bool is_long = c.steps >= kFewestStepsToCut;
   const int64_t own = c.shared ? 1 : c.channels;
   HpfProblem p{c.task, c.series, c.steps, c.channels, 0, 1, 0, c.order};
@@ -53,7 +54,8 @@ HpfProblem build(const Case& c, Arrays& inputs, Arrays& outputs) {
     p.out = output(c.steps, c.doubles), p.extra = output(1, true);
     return p;
   }
-  p.weights = inputs.make(c.series, c.steps, own, c.doubles, [&](int64_t at) { return c.bad && at == 5 ? -1 : uniform(); });
+  p.weights =
+      inputs.make(c.series, c.steps, own, c.doubles, [&](int64_t at) { return c.bad && at == 5 ? -1 : uniform(); });
   p.times = inputs.make(c.shared ? 1 : c.series, c.steps, 1, true, [&](int64_t at) { return at + uniform() / 2; });
   p.penalties = c.shared || c.order == 1 || one_sided || is_long ? 1 : 2;
   for (int k = 0; k < p.penalties; ++k) {
@@ -91,8 +93,9 @@ bool passes(const Case& c) {
   std::vector<double> workspace(hpf_cuda_workspace_bytes(&shim) / sizeof(double), NAN);
   int flags = 0;
   const int expected = hpf_run_cpu(&cpu, 1);
-  const bool good = !hpf_run_cuda(&shim, workspace.data(), &flags, 0, nullptr) && flags == expected && !flags != c.bad &&
-                    (c.bad || (agree(on_shim.doubles, on_cpu.doubles, 1e-7) && agree(on_shim.floats, on_cpu.floats, 1e-5)));
+  const bool good =
+      !hpf_run_cuda(&shim, workspace.data(), &flags, 0, nullptr) && flags == expected && !flags != c.bad &&
+      (c.bad || (agree(on_shim.doubles, on_cpu.doubles, 1e-7) && agree(on_shim.floats, on_cpu.floats, 1e-5)));
   if (!good)
     std::printf("differs: task %d, %d x %d x %d, order %d\n", int(c.task), int(c.series), int(c.steps), int(c.channels),
                 int(c.order));
