@@ -91,11 +91,19 @@ def reading(what: str | Path) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        reason = error.strerror if isinstance(error, OSError) else None
-        reason = reason or (str(error).strip() or repr(error)).splitlines()[0].rstrip(".")
         raise InputError(
-            f"Cannot read {what}: {reason}. Check that it is complete, readable and of the format that its name says."
+            f"Cannot read {what}: {_reason(error)}. Check that it is complete, readable and of the format that its "
+            "name says."
         ) from error
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    # rasterio only points to GDAL's own error.
+    if error.__cause__ is not None and "previous exception" in str(error):
+        return _reason(error.__cause__)
+    return (str(error).strip() or repr(error)).splitlines()[0].rstrip(".")
 
 
 def read_files(paths: list[Path], options: ReadOptions, notes: list[str]) -> Content:

@@ -4,7 +4,7 @@ import fcntl
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from hpfilter_train.errors import InputError, spelled
@@ -89,14 +89,13 @@ def require_untouched(target: Path, since: int, overwrite: bool) -> None:
 @contextmanager
 def taking_turns(folder: Path) -> Iterator[None]:
     """One job at a time checks and renames in `folder`. The lock leaves no file, and ends with its process."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        # Where a network file system has no locks, only the moment between the check and the rename is unguarded.
+    with ExitStack() as held:
+        # Where the folder cannot be locked, only the moment between the check and the rename is unguarded.
         with suppress(OSError):
+            descriptor = os.open(folder, os.O_RDONLY)
+            held.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
-    finally:
-        os.close(descriptor)
 
 
 def real_path(path: Path) -> Path:

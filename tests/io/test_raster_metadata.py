@@ -123,3 +123,19 @@ def test_a_quality_file_beside_a_stack_must_lie_on_its_grid(tmp_path, capsys):
     np.testing.assert_array_equal(read_raster(fill(source, *flags, *LINEAR, output="a.tif"))[2], truth(500, 2))
     write_raster(tmp_path / "qa.tif", (stack() == 0).astype(np.uint8), corner=(1, 0))
     assert "differ in their extent" in refused(capsys, "fill", source, tmp_path / "b.tif", *flags)
+
+
+def test_tags_become_attributes_whatever_their_names(tmp_path):
+    def describe(file):
+        dated(file)
+        file.update_tags(**{"a/b": "1", "coordinates": "lon lat", "_NCProperties": "old"})
+
+    source = write_stack(tmp_path / "in.tif", describe=describe)
+    assert xr.load_dataset(fill(source, *LINEAR, output="out.nc")).attrs["a_b"] == "1"
+
+
+def test_a_file_that_is_cut_short_is_named(tmp_path, capsys):
+    for day in DAYS:
+        scene = write_raster(tmp_path / "in" / f"{day}.tif", truth(500, 0))
+    scene.write_bytes(scene.read_bytes()[:-9])
+    assert f"Cannot read {scene}" in refused(capsys, "fill", tmp_path / "in", tmp_path / "out")

@@ -7,6 +7,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
@@ -68,8 +69,6 @@ def test_a_cube_that_does_not_read_back_leaves_the_old_one(tmp_path, capsys, mon
         if path.name == "out.zarr":
             (path / "nir" / "0.0.0").unlink()
         elif path.name == "out.nc":
-            import netCDF4
-
             with netCDF4.Dataset(path, "a") as file:
                 file["nir"][3, 1, 1] = 0
         return open_groups(path, engine)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+import warnings
 from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".nc", ".nc4", ".cdf")
 _COMPRESSION = ("zlib", "complevel", "shuffle", "compression")
+_NOT_IN_A_NAME = re.compile(r"^\W|[/\x00-\x1f]|\s$")
 
 
 def read(paths: list[Path], options: ReadOptions, notes: list[str]) -> StoredCube:
@@ -43,12 +46,18 @@ def write(output: CubeOutput, path: Path, compute: Compute) -> None:
         mode: Literal["w", "a"] = "w" if group is None else "a"
         return dataset.to_netcdf(path, mode, group=group, engine="netcdf4", unlimited_dims=unlimited, compute=False)
 
-    write_cube(output, path, "netcdf4", write_group, _COMPRESSION, compute)
+    with warnings.catch_warnings():
+        # The library takes a type that names this machine's byte order for another.
+        warnings.filterwarnings("ignore", "endian-ness of dtype")
+        write_cube(output, path, "netcdf4", write_group, _COMPRESSION, compute)
 
 
 def _storable(attrs: Mapping[Hashable, object]) -> dict[Hashable, object]:
-    """Zarr's attributes may be any JSON. What NetCDF has no type for is kept as JSON text."""
-    return {key: value if _has_a_type(value) else json.dumps(value, default=str) for key, value in attrs.items()}
+    """Other formats allow any name, and Zarr any JSON. What NetCDF has no type for is kept as JSON text."""
+    storable: dict[Hashable, object] = {}
+    for key, value in attrs.items():
+        storable[_NOT_IN_A_NAME.sub("_", str(key))] = value if _has_a_type(value) else json.dumps(value, default=str)
+    return storable
 
 
 def _has_a_type(value: object) -> bool:

@@ -172,7 +172,9 @@ def _cube(folder: Path, scenes: Scenes, dates: np.ndarray, options: ReadOptions,
         cells = RasterCells(pieces, shape, raster.dtype, 0 if outside is None else outside.item())
         variables[name] = cells.as_variable((TIME, "y", "x"), attrs, _chunks(raster))
     dataset = coordinates_of(scenes.grid).assign_coords({TIME: dates}).assign(variables)
-    dataset.attrs = dict(scenes.shared_tags())
+    # Tags with these names would be obeyed as attributes. They tell of the file that the raster was made from.
+    tags = scenes.shared_tags()
+    dataset.attrs = {key: text for key, text in tags.items() if key != "coordinates" and not key.startswith("_")}
     return StoredCube(dataset, TIME, scenes=replace(scenes, unmarked=unmarked))
 
 

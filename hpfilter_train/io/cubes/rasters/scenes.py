@@ -11,6 +11,7 @@ from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io.cubes.lazy_cells import LazyCells, overlap, window_shape, within
 from hpfilter_train.io.cubes.rasters.raster import Grid, Raster, Tags, opened
 from hpfilter_train.io.cubes.stored import Window, warn_not_kept
+from hpfilter_train.io.files import reading
 
 # The groups of tags that say nothing more about a scene.
 _USUAL = ("", "rio_overview")
@@ -49,7 +50,7 @@ class RasterCells(LazyCells):
             if shared := overlap(window, piece.place):
                 steps, rows, columns = within(shared, piece.place)
                 numbers = [piece.first_band + step + 1 for step in range(steps.start, steps.stop)]
-                with opened(piece.path) as file:
+                with reading(piece.path), opened(piece.path) as file:
                     cells[within(shared, window)] = file.read(numbers, window=RasterWindow.from_slices(rows, columns))
         return cells
 

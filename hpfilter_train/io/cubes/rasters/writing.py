@@ -31,7 +31,7 @@ def write_rasters(output: CubeOutput, path: Path, compute: Compute) -> None:
     dataset, time = output.dataset, output.stored.time
     space = [dim for dim in dataset[output.channels[0]].dims if dim != time]
     if len(space) != 2:
-        raise InputError(f"{shorten(output.channels)} are no images, which a GeoTIFF needs. Write to .nc or .zarr.")
+        raise InputError(f"A GeoTIFF holds images, but {output.channels[0]!r} is none. Write to .nc or .zarr.")
     space = georeference.rows_and_columns(dataset, space)
     planner = _Planner.of(output, space)
     is_stack = path.suffix.lower() in SUFFIXES
@@ -46,7 +46,8 @@ def write_rasters(output: CubeOutput, path: Path, compute: Compute) -> None:
     for file in files:
         target = (path.parent if is_stack else path) / file.raster.name
         target.parent.mkdir(parents=True, exist_ok=True)
-        tags = {**file.raster.tags, "": {**file.raster.tags[""], **output.provenance}}
+        own = {key: text for key, text in file.raster.tags[""].items() if key not in output.provenance}
+        tags = {**file.raster.tags, "": {**own, **output.provenance}}
         may_average = all(name in output.channels or dataset[name].dtype.kind == "f" for name, _ in file.contents)
         write_geotiff(target, replace(file.raster, tags=tags), partial(_cells, file, spills), may_average)
 
