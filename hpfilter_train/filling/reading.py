@@ -42,7 +42,8 @@ def interpret_for(model: Model, content: Content, options: ReadOptions, notes: l
     if len(model.channels) == 1 and not model.covariates and folded(model.channels[0]) not in present:
         source = interpret(content, options, notes)
         if len(source.channels) == 1:
-            notes.append(f"{source.channels[0]!r} stands for the model's {model.channels[0]!r}")
+            if source.channels[0] != model.channels[0]:
+                notes.append(f"{source.channels[0]!r} stands for the model's {model.channels[0]!r}")
             return source
     _require_model_names(model, names, options)
     source = interpret(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date
+from functools import lru_cache
 
 _MONTHS = (
     "january januar janvier enero jän",
@@ -24,10 +25,17 @@ PIVOT = 69
 
 
 def _month(word: str) -> int:
-    found = [index for index, names in enumerate(_MONTHS, 1) if any(name.startswith(word) for name in names.split())]
+    found = _months_starting_with(word)
     if len(word) < 3 or len(found) != 1:
         raise ValueError(word)
     return found[0]
+
+
+@lru_cache(maxsize=1024)
+def _months_starting_with(word: str) -> tuple[int, ...]:
+    return tuple(
+        index for index, names in enumerate(_MONTHS, 1) if any(name.startswith(word) for name in names.split())
+    )
 
 
 def _year(digits: str) -> int:

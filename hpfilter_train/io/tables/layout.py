@@ -203,7 +203,7 @@ def tidy(
         filled += used
         if repeats_header.any():
             repeats_header &= as_mask(pc.equal(cells, named.get(position, "")))
-    frame = pd.DataFrame(kept)
+    frame = pd.DataFrame(kept, copy=False)
     require_rows(frame, source)
     keep = (filled > 0) & ~repeats_header
     if repeats_header.any():

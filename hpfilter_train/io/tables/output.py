@@ -46,7 +46,7 @@ def for_output(table: Table, text: bool) -> pd.DataFrame:
             columns[name] = column
         else:
             columns[name] = _other_text(column, text, commas)
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, copy=False)
 
 
 def wide_for_output(table: Table, text: bool) -> pd.DataFrame:

@@ -113,7 +113,7 @@ def stripped(column: pd.Series) -> pa.Array:
 
 
 def text_column(cells: pa.Array) -> pd.Series:
-    return pd.Series(pd.arrays.ArrowExtensionArray(cells))
+    return pd.Series(pd.arrays.ArrowExtensionArray(cells), copy=False)
 
 
 def as_mask(cells: pa.Array) -> np.ndarray:
