@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,8 +27,7 @@ ROUNDS, RIDGE = 8, 3.0
 LEAST_SIZE = 1e-5
 
 
-@dataclass(frozen=True)
-class Margins:
+class Margins(NamedTuple):
     """For each cell, in the panel's units."""
 
     std: np.ndarray
@@ -140,6 +140,11 @@ class Bands:
         )
 
     def __call__(self, guesses: Guesses, blended: np.ndarray) -> Margins:
+        ends = np.cumsum([len(piece.lowest) for piece in guesses.pieces()])
+        parts = [self._of(*pair) for pair in zip(guesses.pieces(), np.split(blended, ends[:-1]), strict=True)]
+        return Margins(*(np.concatenate(arrays, dtype=np.float32) for arrays in zip(*parts, strict=True)))
+
+    def _of(self, guesses: Guesses, blended: np.ndarray) -> Margins:
         situations = guesses.situations
         size = self.size(_clues(guesses, blended), situations) * self.widening[situations.group]
         cell = (situations.channel, _height(guesses, blended))

@@ -11,7 +11,9 @@ import torch
 from hpfilter_train.methods.whittaker import row_spans
 from hpfilter_train.solver import whittaker_smooth
 
+# A name such as "time/spline", which begins with the kind of its source, and a prediction of all cells.
 Member = tuple[str, np.ndarray]
+LINEAR = "time/linear"
 # So loose that the curve goes through the observations in straight lines.
 NO_SMOOTHING = 1e-7
 # Residuals beyond this many times their mean size lose weight.
@@ -55,8 +57,10 @@ def completed(values: np.ndarray, fit: np.ndarray) -> np.ndarray:
 def against_outliers(residuals: np.ndarray, tolerance: float = OUTLIER) -> np.ndarray:
     """Weights that are 1 for a small residual, and fall with the square of a large one."""
     size = torch.from_numpy(residuals).abs()
-    usual = tolerance * size.nanmean(1, keepdim=True).nan_to_num_() + 1e-6
-    return size.nan_to_num_().div_(usual).square_().add_(1).reciprocal_().numpy()
+    count = size.shape[1] - size.isnan().sum(1, keepdim=True, dtype=torch.int32)
+    size.nan_to_num_()
+    usual = tolerance * size.sum(1, keepdim=True) / count.clamp_min(1) + 1e-6
+    return size.div_(usual).square_().add_(1).reciprocal_().numpy()
 
 
 def robust(

@@ -19,6 +19,8 @@ FOLDS = 4
 NEAR_DATES = 4  # on either side
 RIDGES = 10.0 ** np.arange(-3, 3.1, 0.5)
 LEAST_NOISE = 1e-5
+# So few that their matrices stay in the cache.
+PIXELS_AT_ONCE = 512
 
 
 def by_date(cells: np.ndarray) -> np.ndarray:
@@ -71,6 +73,11 @@ class Factors:
 
     def scores_by_fold(self, values: np.ndarray) -> list[np.ndarray]:
         """For each fold, the pixels' factors `[K, N]` as the dates of the other folds show them."""
+        starts = range(0, values.shape[2], PIXELS_AT_ONCE)
+        pieces = [self._scores_by_fold(values[..., start : start + PIXELS_AT_ONCE]) for start in starts]
+        return [np.concatenate(of_fold, axis=1) for of_fold in zip(*pieces, strict=True)]
+
+    def _scores_by_fold(self, values: np.ndarray) -> list[np.ndarray]:
         size, pixels = self.loadings.shape[2], values.shape[2]
         parts = []
         for fold in range(FOLDS):

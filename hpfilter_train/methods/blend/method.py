@@ -14,12 +14,13 @@ import numpy as np
 from hpfilter_train.data.estimate import Context, Estimate
 from hpfilter_train.data.series import Series
 from hpfilter_train.methods.blend.bands import Bands
+from hpfilter_train.methods.blend.curves import LINEAR
 from hpfilter_train.methods.blend.cycles import in_unseen_season
 from hpfilter_train.methods.blend.denoising import Denoiser
 from hpfilter_train.methods.blend.families import Family, PixelFamily, TableFamily
 from hpfilter_train.methods.blend.panel import Panel, Placement
 from hpfilter_train.methods.blend.report import Check
-from hpfilter_train.methods.blend.trials import LINEAR, Guesses, Trials
+from hpfilter_train.methods.blend.trials import Guesses, Trials
 from hpfilter_train.methods.blend.trust import Trust
 from hpfilter_train.methods.error_bars import with_error_bars
 from hpfilter_train.methods.linear import Linear
@@ -122,7 +123,7 @@ class FittedBlend:
             panel, placement = self.family.panel(series)
             gaps = ~panel.observed & panel.observed.any(axis=1, keepdims=True) & placement.within_series(panel)
             gaps[..., panel.channels :] = False
-            cells = np.nonzero(gaps)
+            cells = tuple(index.astype(np.int32) for index in np.nonzero(gaps))
             filled = panel.values.copy()
             margins = None if self.bands is None else _observed_margins(self.bands, panel)
             if gaps.any():
@@ -134,7 +135,7 @@ class FittedBlend:
                 safe = np.where(untestable, guesses.members[LINEAR], blended)
                 filled[cells] = _beyond_limits_it_touches(safe, guesses)
                 if self.bands is not None and margins is not None:
-                    for whole, own in zip(margins, vars(self.bands(guesses, blended)).values(), strict=True):
+                    for whole, own in zip(margins, self.bands(guesses, blended), strict=True):
                         whole[cells] = own
             mean = _curve(self.family, self.denoiser, series, panel, placement, filled)
         return Estimate(mean) if margins is None else self._with_margins(mean, margins, placement)

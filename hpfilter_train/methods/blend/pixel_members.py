@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from hpfilter_train.methods.blend import curves
-from hpfilter_train.methods.blend.curves import Member, completed
+from hpfilter_train.methods.blend.curves import LINEAR, Member, completed
 from hpfilter_train.methods.blend.cycles import Cycle, cyclic_mean, find_cycles, usual_season
 from hpfilter_train.methods.blend.dates import FEWEST_CLEAR, DateRegressions, by_date, by_pixel
 from hpfilter_train.methods.blend.panel import Panel
@@ -19,11 +19,13 @@ from hpfilter_train.methods.blend.space import Image
 # The say that a cell filled from the clear pixels has in time, beside an observed one's.
 FILLED_WEIGHT = 0.3
 CYCLE_MEMORY = 4.0
+# So few that a piece of pixels stays in the cache from one smoothing to the next.
+CELLS_AT_ONCE = 1 << 17
 # The observations of a pixel that make a long record, and the alpha of its slow drift.
 LONG_RECORD, SLOW = 150, 200.0
 # A departure further than this many median distances from its date's median is one pixel's own affair.
 FENCE = 5.0
-SPREADS = ("far", "near", "next")
+SPREADS = ("neighbours/far", "neighbours/near", "neighbours/next")
 # The groups of a pixel that is not alone: on a learned date, or on another but within this distance of a clear pixel.
 BY_DATE, BY_NEIGHBOURS, NEIGHBOURS_DISTANCE = 1, 2, 2
 
@@ -63,48 +65,60 @@ class PixelMembers:
         return departures if self.limits is None else departures.clip(*self.limits)
 
     def predict(self, panel: Panel) -> Iterator[Member]:
-        yield "time/linear", curves.linear(panel.values, panel.times)
+        yield LINEAR, curves.linear(panel.values, panel.times)
         if self.regressions is None:
             yield from self._in_time(panel, panel.values, None)
             return
-        learned, values = self.regressions.dates, by_date(panel.values)
+        values = by_date(panel.values)
+        by_dates = dict(self._from_clear_pixels(panel, values, self.regressions))
+        learned = self.regressions.dates
 
-        def at_all_dates(cells: np.ndarray, otherwise: np.ndarray | float) -> np.ndarray:
-            whole = np.empty_like(values)
-            whole[:] = otherwise
-            whole[learned] = cells
-            return whole
-
-        usual = by_date(self._usual(panel))
-        departures = self._limited(values - usual)
-        by_factors, by_regression = self.regressions.predict(departures)
-        spreads = self._spread(panel, departures[learned] - by_regression)
-        usual = usual[learned]
-        by_regression += usual
-        best = by_regression + (spreads[1] if spreads else 0)
         # A date with few clear pixels is left out here, so that its residuals are as large as its gaps' errors.
-        whole = np.ascontiguousarray(by_pixel(at_all_dates(completed(values[learned], best), np.nan)))
+        whole = np.full_like(panel.values, np.nan)
+        whole[:, learned] = by_pixel(completed(values[learned], by_dates["neighbours/near"]))
         weights = np.where(panel.observed, np.float32(1), np.float32(FILLED_WEIGHT))
         for name, member in self._in_time(panel, whole, weights):
             yield name, member
             if name == "time/light":
                 otherwise = by_date(member)
 
-        if self.by_anomalies:
-            yield "dates/offset", by_pixel(at_all_dates(usual + self.regressions.factors.mean[..., None], otherwise))
-        yield "dates/factors", by_pixel(at_all_dates(usual + by_factors, otherwise))
-        rest = np.setdiff1d(np.flatnonzero(panel.observed.any(axis=(0, 2))), learned)
-        rest_spreads = self._spread(panel, values[rest] - otherwise[rest]) if len(rest) else []
-        for index, spread in enumerate(spreads):
-            member = at_all_dates(by_regression + spread, otherwise)
-            if rest_spreads:
-                member[rest] += rest_spreads[index]
-            yield f"neighbours/{SPREADS[index]}", by_pixel(member)
+        others = np.setdiff1d(np.arange(len(values)), learned)
+        spreads = self._spread(panel, values[others] - otherwise[others])
+        for name in list(by_dates):
+            member = otherwise.copy()
+            member[learned] = by_dates.pop(name)
+            member[others] += spreads.get(name, 0)
+            yield name, by_pixel(member)
 
-    def _spread(self, panel: Panel, residuals: np.ndarray) -> list[np.ndarray]:
-        return [] if panel.positions is None else list(Image(panel.positions, self.reach).spread(residuals))
+    def _from_clear_pixels(self, panel: Panel, values: np.ndarray, regressions: DateRegressions) -> Iterator[Member]:
+        """Members `[T, C, N]` at the learned dates."""
+        usual = by_date(self._usual(panel))
+        departures = self._limited(values - usual)
+        by_factors, by_regression = regressions.predict(departures)
+        usual = usual[regressions.dates]
+        if self.by_anomalies:
+            yield "dates/offset", usual + regressions.factors.mean[..., None]
+        yield "dates/factors", usual + by_factors
+        for name, spread in self._spread(panel, departures[regressions.dates] - by_regression).items():
+            yield name, usual + by_regression + spread
+
+    def _spread(self, panel: Panel, residuals: np.ndarray) -> dict[str, np.ndarray]:
+        if panel.positions is None:
+            return {name: np.zeros_like(residuals) for name in SPREADS}
+        return dict(zip(SPREADS, Image(panel.positions, self.reach).spread(residuals), strict=True))
 
     def _in_time(self, panel: Panel, values: np.ndarray, weights: np.ndarray | None) -> Iterator[Member]:
+        members: dict[str, np.ndarray] = {}
+        size = max(16, CELLS_AT_ONCE // values[0].size)
+        for rows in (slice(start, start + size) for start in range(0, len(values), size)):
+            for name, member in self._curves(panel, values[rows], None if weights is None else weights[rows]):
+                if name not in members:
+                    members[name] = np.empty(values.shape, np.float32)
+                members[name][rows] = member
+        for name in list(members):
+            yield name, members.pop(name)
+
+    def _curves(self, panel: Panel, values: np.ndarray, weights: np.ndarray | None) -> Iterator[Member]:
         times = panel.times
         yield "time/straight", curves.linear(values, times)
         yield "time/gentle", curves.smooth(values, times, 0.2, 0.3, weights=weights)
@@ -123,7 +137,7 @@ class PixelMembers:
         """On a partly clear date a cell's depth is its distance from the clear pixels; on any other, that in time."""
         series, step, channel = cells
         around = Surroundings.of(panel, cells)
-        group = np.where(around.is_at_an_end, ALONE_AT_AN_END, ALONE)
+        group = np.where(around.is_at_an_end, ALONE_AT_AN_END, ALONE).astype(np.int8)
         depth = around.depth
         learned = np.zeros(panel.values.shape[1], bool)
         if self.regressions is not None:
@@ -135,7 +149,7 @@ class PixelMembers:
             ]
             by_space = learned[step] | (distance <= NEIGHBOURS_DISTANCE)
             group[by_space] = np.where(learned[step], BY_DATE, BY_NEIGHBOURS)[by_space]
-            depth = np.where(by_space, distance / 2, depth)
+            depth = np.where(by_space, distance / np.float32(2), depth)
         return Situations(
             channel, group, as_knots(depth), np.where(np.isin(group, (BY_DATE, BY_NEIGHBOURS)), 1, around.length), step
         )

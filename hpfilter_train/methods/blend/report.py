@@ -8,9 +8,10 @@ import numpy as np
 
 from hpfilter_train.data.series import Series, Step
 from hpfilter_train.errors import spelled
+from hpfilter_train.methods.blend.curves import LINEAR
 from hpfilter_train.methods.blend.cycles import find_cycles
 from hpfilter_train.methods.blend.panel import Panel
-from hpfilter_train.methods.blend.trials import LINEAR, Trials
+from hpfilter_train.methods.blend.trials import Trials
 from hpfilter_train.methods.blend.trust import Trust
 
 LEAST_SHARE_NAMED = 0.03

@@ -33,7 +33,7 @@ class Situations:
     def __len__(self) -> int:
         return len(self.channel)
 
-    def take(self, rows: np.ndarray) -> Situations:
+    def take(self, rows: np.ndarray | slice) -> Situations:
         return Situations(*(array[rows] for array in vars(self).values()))
 
     @classmethod
@@ -72,7 +72,8 @@ class Surroundings:
         times = np.pad(panel.times, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
         row = 0 if panel.shares_times else cells[0]
         now = times[row, cells[1] + 1]
-        return cls(previous, following, now - times[row, previous + 1], times[row, following + 1] - now)
+        before = (now - times[row, previous + 1]).astype(np.float32)
+        return cls(previous, following, before, (times[row, following + 1] - now).astype(np.float32))
 
     @property
     def depth(self) -> np.ndarray:
@@ -99,7 +100,7 @@ def table_situations(panel: Panel, cells: Cells) -> Situations:
     group = ALONE_AT_AN_END * around.is_at_an_end + WITH_CHANNELS * has_channels + WITH_SERIES * has_series
     group[_is_at_a_limit(panel, cells, around)] = AT_A_LIMIT
     # The channels of a series often fail together, and then err together. So do series that are all missing.
-    owner = np.where(has_series | (not panel.shares_times), series + 1, 0)
+    owner = np.where(has_series | (not panel.shares_times), series.astype(np.int64) + 1, 0)
     event = owner * (observed.shape[1] + 1) + around.previous + 1
     return Situations(channel, group, as_knots(around.depth), around.length, event)
 

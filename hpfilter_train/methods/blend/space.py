@@ -36,17 +36,22 @@ class Image:
         return image.reshape(*cells.shape[:-1], *self.shape)
 
     def gathered(self, image: np.ndarray) -> np.ndarray:
-        return image.reshape(*image.shape[:-2], -1)[..., self._index]
+        return image.reshape(*image.shape[:-2], np.prod(self.shape))[..., self._index]
 
     def spread(self, residuals: np.ndarray) -> Iterator[np.ndarray]:
         """`residuals [..., N]` carried under the clouds, ever more locally. Far from clear pixels they fade to 0."""
-        image = self.laid_out(residuals, np.nan)
+        # Where all is clear there is nothing to fill, and where nothing is, nothing to spread.
+        missing = np.isnan(residuals)
+        partly_clear = missing.any(axis=-1) & ~missing.all(axis=-1)
+        image = self.laid_out(residuals[partly_clear], np.nan)
         clear = (~np.isnan(image)).astype(np.float32)
         known = np.nan_to_num(image, copy=False)
         estimate = np.zeros_like(known)
         for width, doubt in zip(WIDTHS, DOUBT, strict=True):
             estimate = (self._blurred(known, width) + doubt * estimate) / (self._blurred(clear, width) + doubt)
-            yield self.gathered(estimate)
+            result = np.zeros_like(residuals)
+            result[partly_clear] = self.gathered(estimate)
+            yield result
 
     def _blurred(self, image: np.ndarray, width: float) -> np.ndarray:
         radius = min(self.reach, round(KERNEL_EXTENT * width))

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from hpfilter_train.methods.blend import curves, trees
 from hpfilter_train.methods.blend.autoregression import carried
-from hpfilter_train.methods.blend.curves import Member, completed
+from hpfilter_train.methods.blend.curves import LINEAR, Member, completed
 from hpfilter_train.methods.blend.cycles import Cycle, cyclic_mean, find_cycles
 from hpfilter_train.methods.blend.dates import DateRegressions, by_date, by_pixel
 from hpfilter_train.methods.blend.donors import Group, find_groups, from_the_others
@@ -26,7 +26,7 @@ FEWEST_IN_CROWD, MOST_CROWD_DATES = 40, 3000
 def table_members(panel: Panel, cores: int) -> Iterator[Member]:
     values, times = panel.values, panel.times
     line = curves.linear(values, times)
-    yield "time/linear", line
+    yield LINEAR, line
     yield from curves.in_time(values, times)
 
     cycles = find_cycles(panel)

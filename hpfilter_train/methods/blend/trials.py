@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from hpfilter_train.data.series import Series
 from hpfilter_train.methods.blend import curves
+from hpfilter_train.methods.blend.curves import LINEAR
 from hpfilter_train.methods.blend.families import Family
 from hpfilter_train.methods.blend.panel import Panel
 from hpfilter_train.methods.blend.situations import Cells, Situations
 from hpfilter_train.threads import side_by_side
 
-LINEAR = "time/linear"
-MOST_CELLS = 120_000
+MOST_CELLS, CELLS_AT_ONCE = 120_000, 1 << 14
 # The roughness is a running mean over some 20 observations.
 ROUGHNESS_ALPHA = 100.0
 
@@ -35,20 +35,42 @@ class Guesses:
         series, _, channel = cells
         lowest, highest = (limit[series, 0, channel] for limit in family.limits(panel.values, panel.positions))
         members = {}
+        gather = _Gatherer(cells)
         for name, member in family.members(panel, cores):
             # fmax turns the NaN of a member that failed into the limit, and its weight then goes to the others.
-            members[name] = np.fmin(np.fmax(member[cells], lowest), highest)
+            members[name] = np.fmin(np.fmax(gather(member), lowest), highest)
         roughness = roughness_of(panel)[cells] if with_roughness else None
         return cls(members, family.situations(panel, cells), lowest, highest, roughness)
+
+    def pieces(self) -> Iterator[Guesses]:
+        """Few enough cells at a time that a table of all members stays small."""
+        for start in range(0, len(self.lowest), CELLS_AT_ONCE):
+            yield self.take(slice(start, start + CELLS_AT_ONCE))
 
     def table(self, names: Sequence[str]) -> np.ndarray:
         """`[cells, names]`. Linear interpolation stands in for a member that these data do not allow."""
         return np.stack([self.members.get(name, self.members[LINEAR]) for name in names], axis=1)
 
-    def take(self, rows: np.ndarray) -> Guesses:
+    def take(self, rows: np.ndarray | slice) -> Guesses:
         members = {name: member[rows] for name, member in self.members.items()}
         roughness = None if self.roughness is None else self.roughness[rows]
         return Guesses(members, self.situations.take(rows), self.lowest[rows], self.highest[rows], roughness)
+
+
+class _Gatherer:
+    """`array[cells]` by one flat index for each layout in memory, which is several times faster."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+        self.indices: dict[tuple[int, ...], np.ndarray] = {}
+
+    def __call__(self, array: np.ndarray) -> np.ndarray:
+        # In the order in which the cells lie in memory. A copy is made only if they lie apart.
+        axes = tuple(np.argsort(array.strides, kind="stable")[::-1])
+        if axes not in self.indices:
+            shape = [array.shape[axis] for axis in axes]
+            self.indices[axes] = np.ravel_multi_index([self.cells[axis] for axis in axes], shape)
+        return array.transpose(axes).ravel().take(self.indices[axes])
 
 
 def roughness_of(panel: Panel) -> np.ndarray:

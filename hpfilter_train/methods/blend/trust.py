@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hpfilter_train.methods.blend.curves import LINEAR
 from hpfilter_train.methods.blend.situations import GROUPS
-from hpfilter_train.methods.blend.trials import LINEAR, Guesses, Trials
+from hpfilter_train.methods.blend.trials import Guesses, Trials
 from hpfilter_train.methods.blend.weights import Weights, classes
 
 FOLDS = 2
@@ -47,7 +48,8 @@ class Trust:
         return cls(names, Weights.fit(errors, trials.guesses.situations, channels, _only_linear(names)))
 
     def blend(self, guesses: Guesses) -> np.ndarray:
-        return np.einsum("cm,cm->c", self.weights.at(guesses.situations), guesses.table(self.names))
+        pieces = ((self.weights.at(one.situations), one.table(self.names)) for one in guesses.pieces())
+        return np.concatenate([np.empty(0, np.float32), *(np.einsum("cm,cm->c", *piece) for piece in pieces)])
 
     def shares(self, guesses: Guesses) -> dict[str, float]:
         """The mean weight of each kind of member, which its name begins with."""

@@ -1,0 +1,93 @@
+"""The default fill on images."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from scipy.ndimage import gaussian_filter, maximum_filter
+
+from hpfilter_train import fill
+from hpfilter_train.data.series import dated_series
+from hpfilter_train.filling.picture import longest_gaps
+from hpfilter_train.io.cubes import blocks
+from hpfilter_train.methods.blend.method import FittedBlend
+from tests import helpers
+
+DATES, HEIGHT, WIDTH = 36, 20, 64
+
+
+@pytest.fixture(scope="module")
+def truth():
+    rng = np.random.default_rng(0)
+    season = np.sin(np.arange(DATES) / 5)[:, None, None] ** 2 * rng.uniform(0, 0.3, (HEIGHT, WIDTH))
+    haze = gaussian_filter(rng.normal(size=(DATES, HEIGHT, WIDTH)), (0, 5, 5)) * 0.3 + rng.normal(
+        0, 0.03, (DATES, 1, 1)
+    )
+    values = (0.1 + season + haze + rng.normal(0, 0.004, haze.shape)).clip(0.001).astype(np.float32)
+    coords = {"time": pd.date_range("2021-03-01", periods=DATES, freq="5D")}
+    return xr.DataArray(values, coords, ("time", "y", "x"), name="red")
+
+
+@pytest.fixture(scope="module")
+def cloudy(truth):
+    rng = np.random.default_rng(1)
+    thickness = gaussian_filter(rng.normal(size=truth.shape), (0, 4, 4))
+    thickness[7::12] = 9
+    return truth.where(thickness < 0.03)
+
+
+@pytest.fixture(scope="module")
+def filled(cloudy):
+    return fill(cloudy, interval=0.95)
+
+
+def partly_clear(cloudy):
+    return cloudy.isnull() & cloudy.notnull().any(("y", "x"))
+
+
+def test_the_clear_pixels_of_a_date_help(truth, cloudy, filled):
+    errors = [abs(one - truth).where(partly_clear(cloudy)).mean() for one in (filled["red"], fill(cloudy, order=1))]
+    assert errors[0] < 0.35 * errors[1]
+
+
+def test_no_seam_shows_at_a_cloud_s_edge(truth, cloudy, filled):
+    edges = np.diff(cloudy.isnull().values, axis=2)
+    jumps = np.abs(np.diff((filled["red"] - truth).values, axis=2))[edges]
+    assert jumps.mean() < 0.01
+
+
+def test_a_fill_stays_within_what_its_neighbourhood_has_shown(cloudy, filled):
+    assert (filled["red"] <= maximum_filter(cloudy.max("time"), 9)).all()
+    assert (filled["red"] >= -maximum_filter(-cloudy.min("time"), 9)).all()
+
+
+def test_bands_cover_and_stay_above_zero(truth, cloudy, filled):
+    inside = (filled["red_lower"] <= truth) & (truth <= filled["red_upper"])
+    assert 0.92 < inside.where(partly_clear(cloudy)).mean() < 0.995
+    assert filled["red_lower"].min() >= 0
+
+
+def test_blocks_chunks_and_flags_leave_no_trace(cloudy, filled, monkeypatch):
+    sizes, predict = [], FittedBlend.predict
+    monkeypatch.setattr(FittedBlend, "predict", lambda self, part: sizes.append(len(part)) or predict(self, part))
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", DATES * 400)
+    result = fill(cloudy.chunk(x=16, time=5)).compute()
+    assert max(sizes) < HEIGHT * WIDTH
+    np.testing.assert_allclose(result, filled["red"], atol=2e-5)
+
+
+def test_the_output_records_the_method_and_the_plot_has_maps(cloudy, tmp_path):
+    cloudy[:, :10, :12].to_netcdf(tmp_path / "in.nc")
+    output = helpers.fill(tmp_path / "in.nc", "--plot", tmp_path / "plot.svg", output="out.nc")
+    assert xr.load_dataset(output).attrs["hpfilter_method"] == "blend"
+    assert (tmp_path / "plot.svg").read_text().count("<image") == 8
+
+
+def test_the_plot_shows_each_channel_s_longest_gap():
+    values = np.ones((2, 1000, 5))
+    for channel in range(5):
+        values[channel % 2, 150 * channel + 100 : 150 * channel + 160, channel] = values[0, 20:30, channel] = np.nan
+    panels = longest_gaps(dated_series(values, np.arange(1000).astype("datetime64[D]"), tuple("abcde")))
+    assert [(row, (steps.start + steps.stop) // 2, channel) for row, steps, channel in panels] == [
+        (channel % 2, 150 * channel + 130, channel) for channel in range(5)
+    ]
