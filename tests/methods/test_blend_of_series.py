@@ -38,13 +38,13 @@ def against_linear(filled, truth, gaps):
 
 
 def test_the_daily_cycle_goes_on_through_three_weeks():
-    steps = np.arange(24 * 70)
+    steps = np.arange(24 * 55)
     cycle = 2 - 15 * np.maximum(np.sin(2 * np.pi * steps / 24), 0)
     gaps = (steps >= 600) & (steps < 600 + 21 * 24)
     observed = np.where(gaps, np.nan, cycle + np.random.default_rng(0).normal(0, 1, len(steps)))
     with pytest.warns(UserWarning, match="far longer than the longest that could be checked"):
-        result = fill(hourly(nee=np.where(steps > 1300, np.nan, observed)[: 24 * 55]))["nee"].to_numpy()
-    assert np.abs(result - cycle[: len(result)])[gaps[: len(result)]].mean() < 0.7
+        result = fill(hourly(nee=observed))["nee"].to_numpy()
+    assert np.abs(result - cycle)[gaps].mean() < 0.7
 
 
 def test_a_period_is_found_without_dates():
@@ -65,8 +65,8 @@ def test_other_channels_and_covariates_help_even_with_a_lag(role):
 
 def test_trees_find_a_driver_that_is_not_linear():
     rng = np.random.default_rng(2)
-    driver = weather(rng, 2600, memory=0.5)
-    truth, gaps = np.cos(2 * driver), in_runs(rng, 2600, count=20)
+    driver = weather(rng, 1500, memory=0.5)
+    truth, gaps = np.cos(2 * driver), in_runs(rng, 1500, count=20)
     result = fill(np.c_[np.where(gaps, np.nan, truth), driver])
     assert against_linear(result[:, 0], truth, gaps) < 0.2
 
@@ -148,7 +148,7 @@ def test_fog_stays_at_exactly_100_percent():
 
 def seasons(rng, pixels, years):
     dates = pd.date_range("2005-01-01", periods=23 * years, freq="16D")
-    truth = 0.4 + 0.42 * np.exp(-(((dates.dayofyear.to_numpy() - 200) / 55) ** 4))
+    truth = 0.4 + 0.42 * np.exp(-(((dates.day_of_year.to_numpy() - 200) / 55) ** 4))
     return dates, truth, (truth + rng.normal(0, 0.03, (pixels, len(dates))))[..., None]
 
 

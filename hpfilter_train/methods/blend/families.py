@@ -22,7 +22,7 @@ from hpfilter_train.methods.blend.table_members import table_members
 # The cells that all rounds of hiding may take together. A larger file is judged by a part of it.
 TABLE_TRIAL_CELLS, PIXEL_TRIAL_CELLS = 400_000, 2_000_000
 # A small table is hidden again and again, for half of that work.
-MOST_ROUNDS = 12
+MOST_ROUNDS = 8
 # What a round, and each column in it, costs besides its cells, counted in cells.
 ROUND_OVERHEAD, COLUMN_OVERHEAD = 10_000, 600
 ENOUGH_DATES, FEWEST_TRIAL_PIXELS = 50, 600

@@ -20,6 +20,7 @@ from hpfilter_train.methods.blend.denoising import Denoiser
 from hpfilter_train.methods.blend.families import Family, PixelFamily, TableFamily
 from hpfilter_train.methods.blend.panel import Panel, Placement
 from hpfilter_train.methods.blend.report import Check
+from hpfilter_train.methods.blend.situations import Cells
 from hpfilter_train.methods.blend.trials import Guesses, Trials
 from hpfilter_train.methods.blend.trust import Trust
 from hpfilter_train.methods.error_bars import with_error_bars
@@ -60,7 +61,7 @@ class Blend:
     def fit(self, series: Series) -> Method:
         with one_thread() as cores:
             family: Family = TableFamily() if self.reach is None else PixelFamily.of(series, self.reach)
-            panel, _ = family.panel(series)
+            panel, placement = family.panel(series)
             counts = series.observed.sum(axis=1)
             has_enough = counts.max() >= FEWEST_IN_COLUMN or counts.sum() >= FEWEST_IN_ALL
             trials = Trials.run(family, series, panel, cores) if has_enough else None
@@ -72,8 +73,10 @@ class Blend:
             bands = None
             if self.error_bars:
                 bands = Bands.fit(trials.guesses, unseen, trials.truth, panel.channels, self.level or DEFAULT_LEVEL)
-            check = Check.of(series, panel, trials, trust, unseen)
-            return FittedBlend(self, family.fit(panel), trust, bands, denoiser, check, _Possible.of(series))
+            family = family.fit(panel)
+            real_gaps = family.situations(panel, _gap_cells(panel, placement))
+            check = Check.of(series, panel, trials, trust, unseen, real_gaps)
+            return FittedBlend(self, family, trust, bands, denoiser, check, _Possible.of(series))
 
 
 @dataclass(frozen=True)
@@ -121,12 +124,10 @@ class FittedBlend:
     def predict(self, series: Series) -> Estimate:
         with one_thread() as cores:
             panel, placement = self.family.panel(series)
-            gaps = ~panel.observed & panel.observed.any(axis=1, keepdims=True) & placement.within_series(panel)
-            gaps[..., panel.channels :] = False
-            cells = tuple(index.astype(np.int32) for index in np.nonzero(gaps))
+            cells = _gap_cells(panel, placement)
             filled = panel.values.copy()
             margins = None if self.bands is None else _observed_margins(self.bands, panel)
-            if gaps.any():
+            if len(cells[0]):
                 guesses = Guesses.make(self.family, panel, cells, cores, with_roughness=self.bands is not None)
                 self._warn_of_long_gaps(guesses)
                 blended = self.trust.blend(guesses)
@@ -151,6 +152,13 @@ class FittedBlend:
     def _warn_of_long_gaps(self, guesses: Guesses) -> None:
         if guesses.situations.length.max() > max(FAR_LONGER * self.check.longest_gap, FEWEST_LONG_STEPS):
             warnings.warn(self.check.warning_of_long_gaps(), stacklevel=1)
+
+
+def _gap_cells(panel: Panel, placement: Placement) -> Cells:
+    """Those that can be filled and are asked for."""
+    gaps = ~panel.observed & panel.observed.any(axis=1, keepdims=True) & placement.within_series(panel)
+    gaps[..., panel.channels :] = False
+    return tuple(index.astype(np.int32) for index in np.nonzero(gaps))
 
 
 def _observed_margins(bands: Bands, panel: Panel) -> list[np.ndarray]:

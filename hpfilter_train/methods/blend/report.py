@@ -6,16 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hpfilter_train.data.own_gaps import LONGEST_SHARE
 from hpfilter_train.data.series import Series, Step
 from hpfilter_train.errors import spelled
 from hpfilter_train.methods.blend.curves import LINEAR
 from hpfilter_train.methods.blend.cycles import find_cycles
 from hpfilter_train.methods.blend.panel import Panel
+from hpfilter_train.methods.blend.situations import GROUPS, KNOTS, Situations
 from hpfilter_train.methods.blend.trials import Trials
 from hpfilter_train.methods.blend.trust import Trust
 
 LEAST_SHARE_NAMED = 0.03
 MOST_CHANNELS_NAMED = 5
+FEWEST_IN_CLASS = 30
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,11 @@ class Check:
     channels: tuple[str, ...]
 
     @classmethod
-    def of(cls, series: Series, panel: Panel, trials: Trials, trust: Trust, blended: np.ndarray) -> Check:
+    def of(
+        cls, series: Series, panel: Panel, trials: Trials, trust: Trust, blended: np.ndarray, real: Situations
+    ) -> Check:
+        """Hidden cells count as often as their situation occurs among the `real` gaps."""
+        weights = _frequencies(real, trials.guesses.situations)
         cycles = " and ".join(cycle.name for cycle in find_cycles(panel))
         others = [
             name
@@ -48,11 +55,12 @@ class Check:
         if panel.positions is not None:
             sources |= dict.fromkeys(("dates", "neighbours"), "the clear pixels")
         used: dict[str, float] = {}
-        for kind, share in trust.shares(trials.guesses).items():
+        for kind, share in trust.shares(trials.guesses, weights).items():
             used[sources[kind]] = used.get(sources[kind], 0) + share
-        linear_error = np.abs(trials.guesses.members[LINEAR] - trials.truth).mean()
-        error = np.abs(blended - trials.truth).mean() / linear_error if linear_error > 1e-6 else np.nan
-        longest = float(trials.guesses.situations.length.max())
+        linear_error = weights @ np.abs(trials.guesses.members[LINEAR] - trials.truth)
+        error = weights @ np.abs(blended - trials.truth) / linear_error if linear_error > 1e-6 else np.nan
+        # Cells hidden beside a real gap lie in a longer one, but do not test its depths.
+        longest = min(float(trials.guesses.situations.length.max()), max(LONGEST_SHARE * panel.values.shape[1], 1))
         return cls(used, len(blended), float(error), longest, series.step, series.channels)
 
     def lines(self) -> list[str]:
@@ -82,3 +90,12 @@ class Check:
             f"Some gaps are far longer than the longest that could be checked, {longest}. Their fills and bands are "
             f"untested; {spelled('max_gap')} leaves them empty."
         )
+
+
+def _frequencies(real: Situations, hidden: Situations) -> np.ndarray:
+    """A weight for each hidden cell; they sum to 1."""
+    real_class, hidden_class = (one.group.astype(int) * len(KNOTS) + one.knot for one in (real, hidden))
+    real_count, hidden_count = (np.bincount(one, minlength=GROUPS * len(KNOTS)) for one in (real_class, hidden_class))
+    # A class with a handful of hidden cells must not decide the figure.
+    weights = real_count[hidden_class] / np.maximum(hidden_count[hidden_class], FEWEST_IN_CLASS) + 1e-9
+    return weights / weights.sum()

@@ -100,7 +100,7 @@ class _GroupMembers:
             yield "others/jointraw", fill_jointly(filled, gaps, period)
             levels = from_the_others(filled, gaps)
             yield "others/levels", levels + carried(values - levels)
-        if (~gaps).sum(axis=(0, 1)).max() >= trees.FEWEST_ROWS and (self.cycles or values.shape[2] > 1):
+        if values[..., 0].size >= trees.FEWEST_STEPS and (self.cycles or values.shape[2] > 1):
             wanted = self.group.channels[0] < self.panel.channels
             hints = [cyclic, *self._calendar()]
             mean = trees.boosted(straight, cyclic + anomaly, regression, hints, wanted, self.cores)

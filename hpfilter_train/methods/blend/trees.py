@@ -7,7 +7,9 @@ import numpy as np
 from hpfilter_train.methods.blend.donors import best_donors
 from hpfilter_train.threads import side_by_side
 
-FEWEST_ROWS, MOST_ROWS = 2000, 12_000
+# A shorter table is filled before the library would be imported. A column needs FEWEST_ROWS observations.
+FEWEST_STEPS = 1500
+FEWEST_ROWS, MOST_ROWS = 300, 12_000
 DONORS, ROUNDS = 12, 36
 SETTINGS = {
     "objective": "huber",

@@ -51,10 +51,10 @@ class Trust:
         pieces = ((self.weights.at(one.situations), one.table(self.names)) for one in guesses.pieces())
         return np.concatenate([np.empty(0, np.float32), *(np.einsum("cm,cm->c", *piece) for piece in pieces)])
 
-    def shares(self, guesses: Guesses) -> dict[str, float]:
+    def shares(self, guesses: Guesses, importance: np.ndarray) -> dict[str, float]:
         """The mean weight of each kind of member, which its name begins with."""
         shares: dict[str, float] = {}
-        for name, weight in zip(self.names, self.weights.at(guesses.situations).mean(axis=0), strict=True):
+        for name, weight in zip(self.names, importance @ self.weights.at(guesses.situations), strict=True):
             kind = name.partition("/")[0]
             shares[kind] = shares.get(kind, 0) + float(weight)
         return shares
