@@ -22,7 +22,7 @@ HEIGHTS = (0.03, 0.15, 0.5, 0.85)
 # A class of cells with this much evidence gets half its quantile from its own errors, and half from the wider class.
 HALF_TRUST = 120.0
 # Hidden cells flatter a little: with this much evidence, only half of the allowed misses are spent on them.
-CAUTION = 25.0
+CAUTION = 50.0
 ROUNDS, RIDGE = 8, 3.0
 LEAST_SIZE = 1e-5
 
