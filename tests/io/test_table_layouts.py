@@ -67,9 +67,7 @@ def test_layers_filters_and_grids_work_on_a_wide_table(tmp_path):
 )
 def test_a_wide_frame_comes_back_with_its_labels_and_types(columns):
     frame = pd.DataFrame([[1, None, 3], [5, 7, 9]], pd.Index(["A", "B"], name="country"), columns)
-    result = hpfilter_train.fill(frame, alpha=1)
-    assert list(result.columns) == list(columns)
-    pd.testing.assert_frame_equal(result.set_axis(frame.columns, axis=1), frame.fillna(2))
+    pd.testing.assert_frame_equal(hpfilter_train.fill(frame, alpha=1), frame.fillna(2))
 
 
 def test_a_wide_worksheet_keeps_its_years_as_numbers(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 from hpfilter_train.io.options import shorten
 from hpfilter_train.io.quality import looks_like_quality
 from hpfilter_train.io.tables import names as naming
-from hpfilter_train.io.tables.numbers import NumberReader
+from hpfilter_train.io.tables.numbers import NumberReader, are_whole
 from hpfilter_train.io.tables.sheet import Sheet
 from hpfilter_train.io.tables.time_reading import is_packed_date
 from hpfilter_train.io.timeline import Timeline
@@ -40,23 +40,22 @@ def guess_channels(
 
 def _is_no_measurement(name: Hashable, values: np.ndarray, timeline: Timeline) -> bool:
     """It takes both a telling name and telling values, since `travel_time` and `sample` may be measurements."""
-    observed = values[~np.isnan(values)]
+    observed = values[np.isfinite(values)]
     if not len(observed):
         return False
     if naming.may_be_a_switch(name) and np.isin(observed, (0, 1)).all():
         return True
     if observed.min() >= LEAST_PACKED_DAY and is_packed_date(observed):
         return True
-    complete = len(observed) == len(values)
     if naming.may_tell_time(name):
         stamps = observed[observed > 0]
         if len(stamps) and stamps.min() >= LEAST_PACKED_DAY and is_packed_date(stamps):
             return True
         if naming.time_rank(name) and len(stamps) and stamps.min() >= LEAST_UNIX_TIME:
             return True
-        if complete and _rises_with_time(values, timeline):
+        if len(observed) == len(values) and _rises_with_time(values, timeline):
             return True
-    if naming.may_count_rows(name) and complete and (values % 1 == 0).all():
+    if naming.may_count_rows(name) and are_whole(values):
         return _rises_with_time(values, timeline) or bool((np.diff(np.sort(values)) == 1).all())
     return False
 

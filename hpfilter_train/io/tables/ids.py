@@ -20,7 +20,7 @@ from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io.options import ReadOptions, listed, match_names, shorten
 from hpfilter_train.io.tables.evidence import Evidence, count, joined
 from hpfilter_train.io.tables.names import is_id, may_tell_time, names_a_condition, names_a_thing
-from hpfilter_train.io.tables.numbers import NumberReader
+from hpfilter_train.io.tables.numbers import NumberReader, are_whole
 from hpfilter_train.io.tables.sheet import Sheet, as_text, stripped
 
 # In the option `id`: the name of each row's file, and the word that says that no further column is one.
@@ -115,7 +115,7 @@ class IdFinder:
 
     def _has_few_whole_numbers(self, name: Hashable) -> bool:
         values = self._numbers[name].values
-        return bool((values % 1 == 0).all()) and count(self._of(name)) ** 2 <= len(values)
+        return are_whole(values) and count(self._of(name)) ** 2 <= len(values)
 
     def _leaves_series(self, columns: list[Hashable], further: Sequence[Hashable]) -> bool:
         """Whether a few times remain for each series. Labels that hardly come back number rows or scenes."""

@@ -207,6 +207,11 @@ class NumberReader:
         )
 
 
+def are_whole(values: np.ndarray) -> bool:
+    """Whether all are whole numbers, without a gap."""
+    return bool((np.isfinite(values) & (values == np.floor(values))).all())
+
+
 def _survey_plain(cells: pa.Array, floats: np.ndarray) -> _Survey:
     """The common case, which needs no search for the decimal comma."""
     if not len(cells):

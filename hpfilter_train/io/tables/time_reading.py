@@ -13,7 +13,7 @@ from hpfilter_train.io.options import ReadOptions, shorten
 from hpfilter_train.io.tables import dates
 from hpfilter_train.io.tables.dates import Stamps, as_durations
 from hpfilter_train.io.tables.names import words
-from hpfilter_train.io.tables.numbers import NumberReader
+from hpfilter_train.io.tables.numbers import NumberReader, are_whole
 from hpfilter_train.io.tables.sheet import Sheet, is_text, matches, stripped
 from hpfilter_train.io.tables.time_columns import Holds, TimeFinder
 from hpfilter_train.io.tables.time_parts import PARTS, PARTS_OF_DAY, days_from_parts, seconds_from_hours
@@ -28,7 +28,7 @@ _PACKED_DATE = r"^(1[6-9]|2[01])\d\d(0[1-9]|1[0-2])([0-3]\d([0-2]\d([0-5]\d([0-5
 
 def is_packed_date(values: np.ndarray) -> bool:
     """Whether all are dates written as one number, from 202403 to 20240301143000."""
-    if not len(values) or (values % 1 != 0).any() or np.abs(values).max() >= 1e15:
+    if not len(values) or not are_whole(values) or np.abs(values).max() >= 1e15:
         return False
     return bool(matches(_digits(values), _PACKED_DATE).all())
 
