@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import xarray as xr
+from dask.callbacks import Callback
 
 import hpfilter_train
 from hpfilter_train.filling.files import fill_file
@@ -62,7 +63,9 @@ def test_the_fill_does_not_depend_on_the_chunks(tmp_path, chunks):
     data = image((4, 17, 25), seed=sum(chunks))
     data.chunk(dict(zip(data.dims, chunks, strict=True))).to_zarr(source := tmp_path / "in.zarr", zarr_format=2)
     xr.testing.assert_equal(fill_with_halo(source, tmp_path / "out.zarr"), expected(data))
-    xr.testing.assert_equal(hpfilter_train.fill(xr.open_zarr(source)["v"], FromTheCorners()).compute(), expected(data))
+    opened = xr.open_zarr(source)["v"]
+    for lazy in (opened, opened * 1):
+        xr.testing.assert_equal(hpfilter_train.fill(lazy, FromTheCorners()).compute(), expected(data))
 
 
 @pytest.mark.parametrize("spare_space", [0, 1])
@@ -82,3 +85,17 @@ def test_only_a_few_blocks_are_in_memory_at_a_time(tmp_path, monkeypatch, spare_
     fill_with_halo(source, tmp_path / "out.zarr")
     assert len(alive) > 60
     assert max(alive) <= 6
+
+
+def test_a_store_that_is_opened_in_python_streams_too(tmp_path):
+    image((4, 48, 64)).chunk(y=8, x=8).to_zarr(source := tmp_path / "in.zarr", zarr_format=2)
+    filled = hpfilter_train.fill(xr.open_zarr(source), FromTheCorners())
+    held = []
+
+    def count(key, result, graph, state, worker):
+        held.append(sum(np.size(cells) > 100 for cells in state["cache"].values() if isinstance(cells, np.ndarray)))
+
+    with Callback(posttask=count):
+        filled.to_zarr(tmp_path / "out.zarr", zarr_format=2, compute=False).compute(num_workers=2)
+    assert len(held) >= 48
+    assert max(held) <= 6

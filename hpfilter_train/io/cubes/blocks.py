@@ -12,6 +12,8 @@ from hpfilter_train.io.cubes.stored import Window
 BLOCK_CELLS = 1 << 22
 # Of a block whose method needs all series, or as many as possible.
 TOGETHER_CELLS = 1 << 22
+# Reading each stored chunk more often than this costs more than copying the cube once.
+MOST_REREADS = 4
 Sizes = Mapping[Hashable, int]
 
 

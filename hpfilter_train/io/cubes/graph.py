@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
 from itertools import product
 
 import dask.array as da
@@ -10,6 +9,7 @@ import numpy as np
 import xarray as xr
 from dask.array.chunk import getitem
 from dask.highlevelgraph import HighLevelGraph
+from dask.typing import Key
 
 from hpfilter_train.io.cubes import blocks, halos
 from hpfilter_train.io.cubes.blocks import Blocking
@@ -19,10 +19,12 @@ from hpfilter_train.io.cubes.windows import WindowReader
 Chunks = tuple[tuple[int, ...], ...]
 
 
-@dataclass(frozen=True)
 class _BlockWithHalo:
-    reader: WindowReader
-    spans: list[list[halos.Span]]
+    """This is no dataclass, since Dask would look inside one, and compute the whole variable that it finds there."""
+
+    def __init__(self, reader: WindowReader, spans: list[list[halos.Span]]) -> None:
+        self.reader = reader
+        self.spans = spans
 
     def __call__(self, block_id: tuple[int, ...]) -> np.ndarray:
         return self.reader.read(tuple(spans[at].outer for spans, at in zip(self.spans, block_id[1:], strict=True)))
@@ -38,7 +40,7 @@ def with_halos(reader: WindowReader, blocking: Blocking, halo: int) -> da.Array:
 
     A block reads its own halo. If it were cut from the neighbours, those would wait in memory for a row of blocks.
     """
-    if reader.variable.chunks is not None:
+    if reader.variable.chunks is not None and not (halo and _is_cheap_to_read_again(reader.variable, blocking)):
         # The caller's own Dask array may be too costly to compute more than once.
         array = reader.variable.set_dims(dict(reader.sizes)).data
         return _widened(array.rechunk((-1, *blocking.chunks)), halo)
@@ -50,6 +52,11 @@ def with_halos(reader: WindowReader, blocking: Blocking, halo: int) -> da.Array:
     return da.map_blocks(read, chunks=chunks, dtype=meta.dtype, meta=meta, name=unique_name("read"))
 
 
+def _is_cheap_to_read_again(variable: xr.Variable, blocking: Blocking) -> bool:
+    """Whether its Dask array is just as xarray has opened it, with chunks no wider than a few blocks."""
+    return variable.data.name.startswith("open_dataset-") and blocking.rereads(halo=0) <= blocks.MOST_REREADS
+
+
 def _widened(array: da.Array, halo: int) -> da.Array:
     """An image `[T, rows, columns]`, with each block joined to the edges of its neighbours.
 
@@ -59,7 +66,7 @@ def _widened(array: da.Array, halo: int) -> da.Array:
         return array
     name = unique_name("widen")
     down, across = (halos.borrowed(sizes, halo) for sizes in array.chunks[1:])
-    tasks: dict[Hashable, object] = {}
+    tasks: dict[Key, object] = {}
     for (row, above_to_below), (column, left_to_right) in product(enumerate(down), enumerate(across)):
         mosaic = []
         for source_row, rows in above_to_below:
@@ -71,7 +78,7 @@ def _widened(array: da.Array, halo: int) -> da.Array:
             mosaic.append(keys)
         tasks[name, 0, row, column] = (np.block, [mosaic])
     widths = [_widths(halos.spans(sizes, halo)) for sizes in array.chunks[1:]]
-    layers = HighLevelGraph.from_collections(name, tasks, dependencies=[array])
+    layers = HighLevelGraph.from_collections(name, tasks, dependencies=[array])  # type: ignore[list-item]
     return da.Array(layers, name, (array.chunks[0], *widths), meta=array)
 
 

@@ -7,15 +7,13 @@ from pathlib import Path
 
 import xarray as xr
 
-from hpfilter_train.io.cubes.blocks import Blocking
+from hpfilter_train.io.cubes.blocks import MOST_REREADS, Blocking
 from hpfilter_train.io.cubes.cube import Cube
 from hpfilter_train.io.cubes.graph import chunked
 from hpfilter_train.io.cubes.spill import spilled
 from hpfilter_train.io.cubes.stored import Compute
 from hpfilter_train.io.cubes.windows import slab_length
 
-# Reading each stored chunk more often than this costs more than copying the cube once.
-MOST_REREADS = 4
 # A copy that only saves some time may take this share of the free disk space.
 SPARE_SPACE = 0.2
 
