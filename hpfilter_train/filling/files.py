@@ -46,7 +46,7 @@ def fill_file(
     if model is None:
         say(f"Time counts in steps of {source.timeline.step}, the median step.")
 
-    job, sample = prepare_job(source, choose_method(options, model, source, device), options)
+    job, _ = prepare_job(source, choose_method(options, model, source, device), options)
     for line in explain(job.method).lines:
         say(line)
     summary = destination.write(source.map(job))
@@ -55,5 +55,5 @@ def fill_file(
         # Matplotlib takes a second to import.
         from hpfilter_train.filling.picture import plot_fill
 
-        plot_fill(sample, job, plot)
+        plot_fill(source.preview(), job, plot)
     return summary

@@ -81,4 +81,7 @@ class Source(Protocol):
     def sample(self, most: int | None, context: Context = Context.SERIES) -> Series:
         """A fixed choice of at most `most` series; or, for a wider context, as many together as fit in memory."""
 
+    def preview(self) -> Series:
+        """Series that belong together, for a picture: the middle of an image, or as many as fit in memory."""
+
     def map(self, job: Job) -> Filled: ...

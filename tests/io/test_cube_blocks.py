@@ -11,9 +11,10 @@ from dask.callbacks import Callback
 import hpfilter_train
 from hpfilter_train.filling.files import fill_file
 from hpfilter_train.filling.options import FillOptions
-from hpfilter_train.io.cubes import blocks, staging, windows
+from hpfilter_train.io.cubes import blocks, halos, staging, windows
 from hpfilter_train.io.destination import Destination
 from hpfilter_train.io.layers import Layers
+from hpfilter_train.io.objects import open_object
 from hpfilter_train.io.options import ReadOptions
 from hpfilter_train.methods import Context, Estimate
 
@@ -99,3 +100,13 @@ def test_a_store_that_is_opened_in_python_streams_too(tmp_path):
         filled.to_zarr(tmp_path / "out.zarr", zarr_format=2, compute=False).compute(num_workers=2)
     assert len(held) >= 48
     assert max(held) <= 6
+
+
+def test_a_preview_shows_the_middle_of_an_image_unless_that_is_empty(monkeypatch):
+    monkeypatch.setattr(halos, "SAMPLED_CELLS", 4 * 9)
+    data = image((4, 7, 9))
+    middle = open_object(data, ReadOptions(), []).preview()
+    np.testing.assert_array_equal(middle.values[..., 0].T, data.values[:, 2:5, 3:6].reshape(4, 9))
+    assert middle.positions.max(axis=0).tolist() == [2, 2]
+    data[:, 2:5, 3:6] = np.nan
+    assert open_object(data, ReadOptions(), []).preview().observed.any()

@@ -57,9 +57,8 @@ def sample_patches(cube: Cube, halo: int) -> Series:
 
     The patches get positions side by side, too far apart to see each other.
     """
-    steps = len(cube.stamps)
     height, width = cube.space.values()
-    pixels = max(1, SAMPLED_CELLS // (steps * len(cube.channels)))
+    pixels = _sampled_pixels(cube)
     windows = _windows(height, width, pixels)
     patches: list[Series] = []
     left = 0
@@ -72,6 +71,22 @@ def sample_patches(cube: Cube, halo: int) -> Series:
         # The observations lie between the patches, so single pixels have to do.
         return cube.sample(pixels)
     return _joined(patches)
+
+
+def middle_patch(cube: Cube) -> Series:
+    """As much of the image around its centre as a sample may hold."""
+    height, width = cube.space.values()
+    pixels = _sampled_pixels(cube)
+    tall = min(height, max(math.isqrt(pixels), pixels // width))
+    wide = min(width, pixels // tall)
+    top = (height - tall) // 2
+    left = (width - wide) // 2
+    [series] = cube.read_windows([(slice(top, top + tall), slice(left, left + wide))])
+    return replace(series, positions=pixel_positions((tall, wide)))
+
+
+def _sampled_pixels(cube: Cube) -> int:
+    return max(1, SAMPLED_CELLS // (len(cube.stamps) * len(cube.channels)))
 
 
 def _windows(height: int, width: int, pixels: int) -> list[tuple[slice, slice]]:

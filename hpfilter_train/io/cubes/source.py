@@ -58,6 +58,13 @@ class CubeSource:
                 return replace(series, positions=halos.pixel_positions(window_shape(window)))
         raise self.cube.nothing_observed()
 
+    def preview(self) -> Series:
+        if self.is_image:
+            middle = halos.middle_patch(self.cube)
+            if middle.observed.any():
+                return middle
+        return self.sample(None, Context.ALL)
+
     def map(self, job: Job) -> FilledCube:
         cube = self.cube
         if job.grid is not None:

@@ -59,6 +59,9 @@ class TableSource:
         groups = (series for series, _ in self.table.groups(together=True))
         return max(groups, key=lambda series: series.observed.sum())
 
+    def preview(self) -> Series:
+        return self.sample(None, Context.ALL)
+
     def map(self, job: Job) -> "FilledTable":
         table, timeline = self.table, self.timeline
         grid_rows = None if job.grid is None else GridRows(table, job.grid)
