@@ -12,7 +12,7 @@ from hpfilter_train.methods.method import Method
 FEWEST_PIXELS = 64
 # A halo takes at most a quarter of the side of a block with this many cells, within these limits in pixels.
 BLOCK_CELLS = 1 << 22
-SHORTEST_REACH, LONGEST_REACH = 3, 12
+SHORTEST_REACH, LONGEST_REACH = 3, 14
 
 
 def default_method(options: FillOptions, source: Source) -> Method:

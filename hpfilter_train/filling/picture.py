@@ -24,6 +24,8 @@ WIDTH, PANEL_HEIGHT, MAPS_HEIGHT = 12, 1.7, 5.5
 def plot_fill(series: Series, job: FillJob, path: Path) -> None:
     clock = np.stack([plots.time_axis(series, row) for row in range(1 if series.times.ndim == 1 else len(series))])
     estimate = job.place(series, job.estimate(series), clock.squeeze(0) if len(clock) == 1 else clock, None).estimate
+    if not job.layers.smooth:
+        estimate = estimate.map_curves(lambda curve: np.where(series.observed, series.values, curve), estimate.std)
     gaps = longest_gaps(series)
     columns = math.ceil(math.sqrt(len(gaps) / MOST_IN_COLUMN))
     rows = math.ceil(len(gaps) / columns)

@@ -39,6 +39,8 @@ class GapSystem:
 def carried(residuals: np.ndarray, passes: int = 1, most_lags: int = MOST_LAGS) -> np.ndarray:
     """`residuals [B, T, D]` with their gaps filled. Each of the D columns learns one filter from its B series."""
     result = completed(residuals, linear(residuals, np.arange(float(residuals.shape[1]))[None]))
+    if residuals[..., 0].size < 2 * ROWS_PER_LAG:
+        return result
     for column in range(residuals.shape[2]):
         gaps = np.isnan(residuals[..., column])
         if gaps.all() or not gaps.any():

@@ -14,7 +14,7 @@ import numpy as np
 
 from hpfilter_train.methods.blend.situations import GROUPS, KNOTS, Situations
 from hpfilter_train.methods.blend.trials import Guesses
-from hpfilter_train.methods.blend.weights import classes, evidence_in
+from hpfilter_train.methods.blend.weights import FEWEST_CELLS, classes, evidence_in
 from hpfilter_train.methods.scoring import Z95
 
 # The skew differs with where the fill lies in the observed range, which is cut at these shares.
@@ -169,7 +169,7 @@ def _height(guesses: Guesses, blended: np.ndarray) -> np.ndarray:
 def _refined_quantile(
     values: np.ndarray, situations: Situations, rows: np.ndarray, missed: float, wider: float
 ) -> float:
-    if not len(rows):
+    if len(rows) < FEWEST_CELLS:
         return wider
     evidence = evidence_in(situations.event[rows])
     return wider + (float(np.quantile(values[rows], 1 - missed)) - wider) * evidence / (evidence + HALF_TRUST)

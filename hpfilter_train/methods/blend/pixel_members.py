@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from hpfilter_train.methods.blend import curves
+from hpfilter_train.methods.blend import curves, fringes
 from hpfilter_train.methods.blend.curves import LINEAR, Member, completed
 from hpfilter_train.methods.blend.cycles import Cycle, cyclic_mean, find_cycles, usual_season
 from hpfilter_train.methods.blend.dates import FEWEST_CLEAR, DateRegressions, by_date, by_pixel
+from hpfilter_train.methods.blend.fringes import Fringes
 from hpfilter_train.methods.blend.panel import Panel
 from hpfilter_train.methods.blend.situations import ALONE, ALONE_AT_AN_END, Cells, Situations, Surroundings, as_knots
 from hpfilter_train.methods.blend.space import Image
@@ -40,15 +41,26 @@ class PixelMembers:
     by_anomalies: bool
     limits: tuple[np.ndarray, np.ndarray] | None = None  # of those departures on each date, [T, C, 1]
     regressions: DateRegressions | None = None
+    fringes: Fringes | None = None
 
     @classmethod
     def fit(cls, panel: Panel, reach: int) -> PixelMembers:
         counts = panel.observed.sum(axis=1)
         members = cls(find_cycles(panel), reach, bool(np.median(counts[counts > 0]) >= LONG_RECORD))
+        if panel.positions is not None:
+            # Finding a fringe uses up a part of the halo.
+            width = min(fringes.WIDEST, reach // 3)
+            members = replace(members, reach=reach - width, fringes=Fringes.fit(panel, panel.positions, width))
+        panel = members._without_fringes(panel)
         departures = by_date(panel.values - members._usual(panel))
         if members.by_anomalies:
             members = replace(members, limits=_fences(departures))
         return replace(members, regressions=DateRegressions.fit(members._limited(departures)))
+
+    def _without_fringes(self, panel: Panel) -> Panel:
+        if self.fringes is None or panel.positions is None:
+            return panel
+        return self.fringes.removed_from(panel, panel.positions)
 
     def _usual(self, panel: Panel) -> np.ndarray:
         if not self.by_anomalies:
@@ -66,6 +78,7 @@ class PixelMembers:
 
     def predict(self, panel: Panel) -> Iterator[Member]:
         yield LINEAR, curves.linear(panel.values, panel.times)
+        panel = self._without_fringes(panel)
         if self.regressions is None:
             yield from self._in_time(panel, panel.values, None)
             return
@@ -144,9 +157,7 @@ class PixelMembers:
             learned[self.regressions.dates] = True
         group[learned[step]] = BY_DATE
         if panel.positions is not None and self.regressions is not None:
-            distance = Image(panel.positions, self.reach).distance_to_clear(by_date(panel.observed))[
-                step, channel, series
-            ]
+            distance = Image(panel.positions, self.reach).distance_to(by_date(panel.observed))[step, channel, series]
             by_space = learned[step] | (distance <= NEIGHBOURS_DISTANCE)
             group[by_space] = np.where(learned[step], BY_DATE, BY_NEIGHBOURS)[by_space]
             depth = np.where(by_space, distance / np.float32(2), depth)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from hpfilter_train.methods.blend.panel import Panel
 
@@ -18,6 +19,8 @@ ALONE, WITH_SERIES, WITH_CHANNELS, ALONE_AT_AN_END, AT_A_LIMIT = 0, 1, 2, 4, 8
 KNOTS = np.array([0.1, 0.5, 1.2, 3.0, 8.0, 24.0, 80.0])
 # The other channels, or the other series, count as present if more than this share of them is.
 PRESENT = 0.35
+# Deeper than this, their presence is averaged over some steps. A donor that comes and goes would else make spikes.
+STEADY_DEPTH, STEADY_STEPS = 2.0, 5
 
 
 @dataclass(frozen=True)
@@ -94,8 +97,16 @@ def table_situations(panel: Panel, cells: Cells) -> Situations:
     observed = panel.observed
     ever = observed.any(axis=1)
     around = Surroundings.of(panel, cells)
-    has_channels = observed.sum(axis=2)[series, step] > PRESENT * (ever.sum(axis=1)[series] - 1)
-    has_series = observed.sum(axis=0)[step, channel] > PRESENT * (ever.sum(axis=0)[channel] - 1)
+    is_deep = around.depth > STEADY_DEPTH
+
+    def present(counts: np.ndarray, axis: int, at: Cells) -> np.ndarray:
+        steady = uniform_filter1d(counts.astype(np.float32), STEADY_STEPS, axis, mode="nearest")
+        return np.where(is_deep, steady[at], counts[at])
+
+    has_channels = present(observed.sum(axis=2), 1, (series, step)) > PRESENT * (ever.sum(axis=1)[series] - 1)
+    has_series = present(observed.sum(axis=0), 0, (step, channel)) > PRESENT * (ever.sum(axis=0)[channel] - 1)
+    has_channels &= ever.sum(axis=1)[series] > 1
+    has_series &= ever.sum(axis=0)[channel] > 1
     has_series &= panel.shares_times
     group = ALONE_AT_AN_END * around.is_at_an_end + WITH_CHANNELS * has_channels + WITH_SERIES * has_series
     group[_is_at_a_limit(panel, cells, around)] = AT_A_LIMIT

@@ -63,9 +63,9 @@ class Image:
             image = ndimage.correlate1d(image, kernel / kernel.sum(), axis, mode="constant")
         return image
 
-    def distance_to_clear(self, observed: np.ndarray) -> np.ndarray:
-        """For `observed [..., N]`: in pixels, and at most `reach + 1`."""
-        reached = self.laid_out(observed, False)
+    def distance_to(self, cells: np.ndarray) -> np.ndarray:
+        """To the nearest of `cells [..., N]` that is True: in pixels, and at most `reach + 1`."""
+        reached = self.laid_out(cells, False)
         distance = np.zeros(reached.shape, np.uint8)
         for radius in range(self.reach + 1):
             distance += ~reached

@@ -16,6 +16,8 @@ HALF_TRUST = 12.0
 MOST_EVIDENCE_PER_EVENT = 2.0
 # Spreads the weight over members that the evidence cannot tell apart.
 HEDGE = 10.0
+# A channel with fewer hidden cells in a group takes the weights of all channels.
+FEWEST_CELLS = 25
 MOST_CELLS, ITERATIONS = 12_000, 6
 
 
@@ -44,9 +46,11 @@ class Weights:
             for deeper in range(knot[in_group].max(initial=0) + 1, len(KNOTS)):
                 by_knot[deeper] = by_knot[deeper - 1]
             table[:, group] = by_knot
-            if channels == 1 or not len(in_group):
+            if channels == 1 or len(in_group) < FEWEST_CELLS:
                 continue
             for channel, in_channel in enumerate(classes(situations.channel, channels, in_group)):
+                if len(in_channel) < FEWEST_CELLS:
+                    continue
                 shift = refined(in_channel, of_group) - of_group
                 for index, rows in enumerate(classes(knot, len(KNOTS), in_channel)):
                     wider = np.maximum(by_knot[index] + shift, 0)
