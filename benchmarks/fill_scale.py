@@ -1,6 +1,6 @@
 """`hpfilter fill` on large files, beside what people write instead: `python -m benchmarks.fill_scale`.
 
-It needs 10 GB in the temporary folder. Cubes are timed as whole processes, start-up included.
+It needs 15 GB in the temporary folder. Cubes are timed as whole processes, start-up included.
 """
 
 import os
@@ -38,11 +38,21 @@ filled.transpose("time", "y", "x").to_zarr(sys.argv[2], zarr_format=2)
 """
 
 
-def write_cube(path: Path, rows: int, chunks: tuple[int, int, int]) -> None:
+def _in_squares(block: np.ndarray, size: int) -> np.ndarray:
+    return block[:, ::size, ::size].repeat(size, 1).repeat(size, 2)[:, : block.shape[1], : block.shape[2]]
+
+
+def write_cube(path: Path, rows: int, chunks: tuple[int, int, int], cloud_size: int = 1) -> None:
+    """Four cells in ten are missing: each on its own, or in square clouds, with some dates overcast and some clear."""
     rng, shape = da.random.default_rng(0), (DATES, rows, WIDTH)
     season = np.sin(np.arange(DATES, dtype=np.float32) / 12)[:, None, None]
     values = season + 0.2 * rng.random(shape, np.float32, chunks=chunks)
-    values = da.where(rng.random(shape, np.float32, chunks=chunks) < 0.4, np.float32("nan"), values)
+    luck = rng.random(shape, np.float32, chunks=chunks)
+    cover: float | np.ndarray = 0.4
+    if cloud_size > 1:
+        luck = luck.map_blocks(_in_squares, cloud_size)
+        cover = np.random.default_rng(0).uniform(-0.4, 1.15, (DATES, 1, 1))
+    values = da.where(luck < cover, np.float32("nan"), values)
     dates = pd.date_range("2020-01-01", periods=DATES, freq="5D")
     xr.Dataset({"ndvi": (("time", "y", "x"), values)}, {"time": dates}).to_zarr(path, zarr_format=2)
 
@@ -76,6 +86,35 @@ def cubes(folder: Path) -> None:
             shutil.rmtree(path, ignore_errors=True)
 
 
+def blend(folder: Path) -> None:
+    """The default fill beside `--order 2`, on cubes with clouds."""
+    header("Zarr cube with clouds", "Default, seconds", "Peak memory, GB", "`--order 2`, seconds", "Ratio")
+    source, output = folder / "in.zarr", folder / "out.zarr"
+    for height in (ROWS // 10, ROWS):
+        write_cube(source, height, (DATES, 128, 128), cloud_size=32)
+        elapsed, memory = measure([*COMMAND, source, output])
+        shutil.rmtree(output)
+        plain = measure([*COMMAND, source, output, "--order", "2"])[0]
+        row(f"{DATES * height * WIDTH * 4 / 1e9:.1f} GB", elapsed, memory, plain, elapsed / plain)
+        for path in (source, output):
+            shutil.rmtree(path)
+
+
+def growth(folder: Path) -> None:
+    """The default fill on a table of hourly stations, and on ten times as much along each axis."""
+    header("Series × steps × channels", "Seconds", "Peak memory, GB")
+    source, output = folder / "in.parquet", folder / "out.parquet"
+    for count, steps, channels in ((1, 40, 1), (4, 8760, 5), (40, 8760, 5), (4, 87600, 5), (4, 8760, 50)):
+        rng = np.random.default_rng(0)
+        weather = rng.normal(size=(steps, 3)).cumsum(0) / 20 + np.sin(2 * np.pi * np.arange(steps) / 24)[:, None]
+        values = weather @ rng.normal(size=(count, 3, channels)) + rng.normal(0, 0.2, (count, steps, channels))
+        values[rng.random(values.shape) < 0.15] = np.nan
+        table = pd.DataFrame(values.reshape(-1, channels)).add_prefix("v")
+        times = np.tile(pd.date_range("2010-01-01", periods=steps, freq="h"), count)
+        table.assign(id=np.arange(count).repeat(steps), time=times).to_parquet(source)
+        row(f"{count} × {steps:,} × {channels}", *measure([*COMMAND, source, output, "--overwrite"]))
+
+
 def tables(folder: Path) -> None:
     rng, rows, results = np.random.default_rng(0), 1_000_000, []
     source, output = str(folder / "in.csv"), str(folder / "out.csv")
@@ -84,16 +123,17 @@ def tables(folder: Path) -> None:
         table = pd.DataFrame(np.where(rng.random((rows, 3)) < 0.2, np.nan, values), columns=list("abc"))
         table.insert(0, "time", np.tile(pd.date_range("2020-01-01", periods=rows // series, freq="min"), series))
         table.assign(id=np.arange(series).repeat(rows // series)).to_csv(source, index=False)
-        ours = seconds(lambda: hpfilter(["fill", source, output, "--overwrite"]), least=2)
+        ours = seconds(lambda: hpfilter(["fill", source, output, "--order", "2", "--overwrite"]), least=2)
         reference = seconds(lambda: pd.read_csv(source).to_csv(output, index=False), least=2)
         results.append((f"{series} series", ours, reference, ours / reference))
-    header("CSV of a million rows, 3 channels", "Fill, seconds", "pandas reads and writes, seconds", "Ratio")
+    header("CSV of a million rows, 3 channels", "`--order 2`, seconds", "pandas reads and writes, seconds", "Ratio")
     for result in results:
         row(*result)
 
 
 if __name__ == "__main__":
     print(machine())
-    for part in sys.argv[1:] or ("cubes", "tables"):
+    parts = {"blend": blend, "growth": growth, "cubes": cubes, "tables": tables}
+    for part in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
-            {"cubes": cubes, "tables": tables}[part](Path(scratch))
+            parts[part](Path(scratch))

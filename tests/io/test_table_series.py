@@ -144,7 +144,11 @@ def test_the_default_fill_does_not_depend_on_the_order_of_the_rows():
     frame = pd.concat([station(60, seed).assign(site=f"s{seed}") for seed in (10, 9, 2)], ignore_index=True)
     shuffled = hpfilter_train.fill(frame.sample(frac=1, random_state=0), std=True)
     pd.testing.assert_frame_equal(shuffled.sort_index(), hpfilter_train.fill(frame, std=True))
-    assert read(frame).sample(None).ids.tolist() == ["s2", "s9", "s10"]
+
+
+def test_a_sample_keeps_the_file_s_order_on_which_a_stored_run_s_split_depends():
+    frame = pd.concat([station(9, seed).assign(site=f"s{seed}") for seed in (10, 2, 9)], ignore_index=True)
+    assert read(frame).sample(None).ids.tolist() == ["s10", "s2", "s9"]
 
 
 def test_one_long_series_among_short_ones_is_not_padded_to_its_length():

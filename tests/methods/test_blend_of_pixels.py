@@ -91,3 +91,13 @@ def test_the_plot_shows_each_channel_s_longest_gap():
     assert [(row, (steps.start + steps.stop) // 2, channel) for row, steps, channel in panels] == [
         (channel % 2, 150 * channel + 130, channel) for channel in range(5)
     ]
+
+
+def test_the_bright_fringe_of_a_cloud_is_not_painted_into_it(truth, cloudy):
+    gaps = cloudy.isnull().values
+    fringe = maximum_filter(gaps, (1, 3, 3)) & ~gaps
+    fringed = cloudy + 0.5 * fringe
+    result = fill(fringed)
+    errors = [abs(one - truth).where(partly_clear(cloudy)).mean() for one in (result, fill(fringed, order=1))]
+    assert errors[0] < 0.5 * errors[1]
+    np.testing.assert_array_equal(result.values[fringe], fringed.values[fringe])

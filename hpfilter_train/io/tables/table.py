@@ -164,21 +164,27 @@ class Table:
         if together:
             powers = _merged_while_padding_is_small(powers, lengths)
         room = TOGETHER_CELLS if together else GROUP_CELLS
+        order = np.arange(len(self)) if together else self._in_order_of_appearance()
         for power in np.unique(powers):
-            members = np.flatnonzero(powers == power)
+            members = order[powers[order] == power]
             cells = len(members) * len(self.channels) * 2 ** int(power)
             for part in np.array_split(members, min(len(members), math.ceil(cells / room))):
                 yield self.pieces(starts[part], lengths[part])
 
     def sample(self, most: int | None) -> Series:
         """A fixed choice of at most `most` series. A very long one among short ones comes in pieces."""
-        chosen = np.sort(np.random.default_rng(0).permutation(len(self))[:most])
+        chosen = self._in_order_of_appearance()[np.sort(np.random.default_rng(0).permutation(len(self))[:most])]
         starts, lengths = self.timeline.starts[chosen], np.diff(self.timeline.starts)[chosen]
         longest = _longest_piece(lengths)
         counts = -(-lengths // longest)
         number_in_series = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
         skipped = longest * number_in_series
         return self.pieces(starts.repeat(counts) + skipped, np.minimum(lengths.repeat(counts) - skipped, longest))[0]
+
+    def _in_order_of_appearance(self) -> np.ndarray:
+        """The series as the file first names them. A stored run's split and a seed's draws depend on that order."""
+        series_of_slot = np.arange(len(self)).repeat(np.diff(self.timeline.starts))
+        return np.argsort(np.unique(series_of_slot[self.timeline.slot], return_index=True)[1])
 
     def pieces(self, starts: np.ndarray, lengths: np.ndarray) -> tuple[Series, np.ndarray]:
         """Series of consecutive slots, and those slots, which are −1 in the padding."""
