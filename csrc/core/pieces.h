@@ -142,17 +142,18 @@ HPF_STAGE void summarize_pieces(const HpfProblem& problem, const StreamLayout& l
     }
   }
 
-  Stream<P, Tile> stream{problem, layout, tile, problem.check != 0};
+  Stream<P, Tile> stream{problem, layout, tile, problem.check != 0, nullptr};
   const auto values = tile.work + layout.fit;
-  const auto weights = stream.weights(), alphas = stream.alphas(), penalty = stream.penalty();
+  const auto weights = stream.weights(), alphas = stream.alphas();
   const int64_t alpha_stride = stream.alpha_stride();
   const bool scores = problem.task == HPF_SCORE;
   for (int64_t from = 0; from < layout.rows; from += layout.block) {
     const int64_t count = smaller(layout.block, layout.rows - from);
     stream.load_rows(from, count, values);
+    const auto penalty = stream.penalty(from);
     for (int64_t t = 0; t < count; ++t) {
       V row[P + 1];
-      read_row<P>(penalty, t, row);
+      penalty.read(t, row);
       sweep.step(values[t], weights[t], row, alphas[t * alpha_stride], scores);
     }
   }
@@ -183,7 +184,7 @@ HPF_STAGE void solve_pieces(const HpfProblem& problem, const StreamLayout& layou
         lane(fit[step + j], l) = cut.summary(P, place.system, place.piece).borders()[first + j];
     }
   };
-  Stream<P, Tile> stream{problem, layout, tile, false};
+  Stream<P, Tile> stream{problem, layout, tile, false, nullptr};
   Window<P, V> window;
   HPF_UNROLL
   for (int j = 0; j < P; ++j) window.set_row(j, V(kFixedWeight));

@@ -10,11 +10,12 @@ HPF_INLINE bool can_stream_score(const HpfProblem& problem) {
 }
 
 template <int P, class Tile>
-HPF_STAGE void score_stream(const HpfProblem& problem, const StreamLayout& layout, Tile& tile) {
+HPF_STAGE void score_stream(const HpfProblem& problem, const StreamLayout& layout, const double* shared_rows,
+                            Tile& tile) {
   using V = typename Tile::Value;
-  Stream<P, Tile> stream{problem, layout, tile, problem.check != 0};
+  Stream<P, Tile> stream{problem, layout, tile, problem.check != 0, shared_rows};
   const auto values = tile.work + layout.fit;
-  const auto weights = stream.weights(), alphas = stream.alphas(), penalty = stream.penalty();
+  const auto weights = stream.weights(), alphas = stream.alphas();
   const int64_t alpha_stride = stream.alpha_stride();
   Window<P, V> window;
   V fit[P + 1], objective = 0.0;
@@ -29,11 +30,12 @@ HPF_STAGE void score_stream(const HpfProblem& problem, const StreamLayout& layou
   for (int64_t from = 0; from < layout.rows; from += layout.block) {
     const int64_t count = smaller(layout.block, layout.rows - from);
     stream.load_rows(from, count, values);
+    const auto penalty = stream.penalty(from);
     for (int64_t t = 0; t < count; ++t) {
       window.set_row(P, weights[t]);
       fit[P] = values[t];
       V row[P + 1], weight = alphas[t * alpha_stride];
-      read_row<P>(penalty, t, row);
+      penalty.read(t, row);
       window.template absorb<true>(row, weight);
       const V residual = window.rotate(fit);
       objective = objective + weight * residual * residual;

@@ -66,6 +66,37 @@ struct Masker {
   }
 };
 
+// The rows of D that start at steps `from` to `from + count`, one after another.
+template <int P, class Number, class V, class Times, class Rows>
+HPF_INLINE void form_rows(const Times times, int64_t from, int64_t count, Rows rows) {
+  for (int64_t t = 0; t < count; ++t) {
+    V row[P + 1];
+    divided_difference<P, Number>(times, from + t, row);
+    HPF_UNROLL
+    for (int j = 0; j <= P; ++j) rows[t * (P + 1) + j] = row[j];
+  }
+}
+
+// Whether all systems have the same rows of D, which are then made once for all tiles.
+HPF_INLINE bool shares_rows(const HpfProblem& problem) { return problem.times.data && !problem.times.series; }
+
+// The rows of D for one block.
+template <int P, class Tile>
+struct BlockRows {
+  const double* shared;
+  typename Tile::Buffer own;
+
+  HPF_INLINE void read(int64_t t, typename Tile::Value* row) const {
+    if (shared) {
+      HPF_UNROLL
+      for (int j = 0; j <= P; ++j) row[j] = shared[t * (P + 1) + j];
+    } else {
+      HPF_UNROLL
+      for (int j = 0; j <= P; ++j) row[j] = own[t * (P + 1) + j];
+    }
+  }
+};
+
 template <class Tile, class V = typename Tile::Value>
 HPF_STAGE void load_masked(const HpfProblem& problem, const StreamLayout& layout, Tile& tile, int64_t from,
                            int64_t count, typename Tile::Buffer values, Masker<V>& carried) {
@@ -91,16 +122,17 @@ struct Stream {
   const StreamLayout& layout;
   Tile& tile;
   bool checks;
+  const double* shared_rows;  // of whole systems that share their times, else null
   Masker<V> masker{};
   StepRange<V> time_steps{};
 
   HPF_INLINE Buffer weights() const { return tile.work + layout.weights; }
   HPF_INLINE Buffer alphas() const { return tile.work + layout.alphas; }
-  HPF_INLINE Buffer penalty() const { return tile.work + layout.penalty; }
-  HPF_INLINE int64_t alpha_stride() const { return problem.alphas[0].step ? 1 : 0; }
-  HPF_INLINE bool has_own_times() const {
-    return problem.times.data && (problem.times.series || tile.lanes.are_pieces());
+  HPF_INLINE BlockRows<P, Tile> penalty(int64_t from) const {
+    return {shared_rows ? shared_rows + from * (P + 1) : nullptr, tile.work + layout.penalty};
   }
+  HPF_INLINE int64_t alpha_stride() const { return problem.alphas[0].step ? 1 : 0; }
+  HPF_INLINE bool has_own_times() const { return problem.times.data && !shared_rows; }
 
   HPF_INLINE void load_steps(int64_t from, int64_t count, Buffer values) {
     load_masked(problem, layout, tile, from, count, values, masker);
@@ -114,11 +146,9 @@ struct Stream {
       const Buffer times = tile.work + layout.times;
       tile.load(from_step(problem.times, from), count + P, 1, times);
       if (checks) time_steps.include(times, count + P);
-      form_rows<V>(times, 0, count);
-    } else if (problem.times.data) {
-      form_rows<double>(SharedTimes(problem.times), from, count);
-    } else if (from == 0) {
-      form_rows<double>(UnitTimes{}, 0, count);
+      form_rows<P, V, V>(times, 0, count, tile.work + layout.penalty);
+    } else if (!problem.times.data && from == 0) {
+      form_rows<P, double, V>(UnitTimes{}, 0, count, tile.work + layout.penalty);
     }
   }
 
@@ -129,25 +159,7 @@ struct Stream {
     if (has_own_times()) tile.flags |= time_steps.flags(problem);
     else if (tile.place(0).system == 0) tile.flags |= check_times<double>(problem, SharedTimes(problem.times));
   }
-
- private:
-  template <class Number, class Times>
-  HPF_INLINE void form_rows(const Times times, int64_t from, int64_t count) const {
-    const Buffer rows = penalty();
-    for (int64_t t = 0; t < count; ++t) {
-      V row[P + 1];
-      divided_difference<P, Number>(times, from + t, row);
-      HPF_UNROLL
-      for (int j = 0; j <= P; ++j) rows[t * (P + 1) + j] = row[j];
-    }
-  }
 };
-
-template <int P, class Buffer, class V>
-HPF_INLINE void read_row(Buffer penalty, int64_t t, V* row) {
-  HPF_UNROLL
-  for (int j = 0; j <= P; ++j) row[j] = penalty[t * (P + 1) + j];
-}
 
 // Rotates the rows of a loaded block in. With one channel, the loop over channels falls away at compile time.
 template <int P, bool kOneChannel, class Tile, class V = typename Tile::Value>
@@ -156,7 +168,8 @@ HPF_STAGE void factorize_block(const Stream<P, Tile>& stream, int64_t from, int6
   const int64_t channels = kOneChannel ? 1 : layout.channels, alpha_stride = stream.alpha_stride();
   const auto fit = stream.tile.work + (layout.fit + from * channels);
   const auto factor = stream.tile.work + (layout.factor + from * P);
-  const auto weights = stream.weights(), alphas = stream.alphas(), penalty = stream.penalty();
+  const auto weights = stream.weights(), alphas = stream.alphas();
+  const auto penalty = stream.penalty(from);
   const bool is_last = from + count == layout.rows;
   const int64_t next = is_last ? 0 : from + count + P;
   const auto next_y = stream.tile.lookahead(stream.problem.y, channels, next, is_last);
@@ -164,13 +177,15 @@ HPF_STAGE void factorize_block(const Stream<P, Tile>& stream, int64_t from, int6
   Window<P, V> window;
   window.carry_from(carried);
   for (int64_t t = 0; t < count; ++t) {
-    next_y.fetch(t);
     next_weights.fetch(t);
     window.set_row(P, weights[t]);
     V row[P + 1], weight = alphas[t * alpha_stride];
-    read_row<P>(penalty, t, row);
+    penalty.read(t, row);
     window.template absorb<true>(row, weight);
-    for (int64_t c = 0; c < channels; ++c) window.rotate(fit + (t * channels + c), channels);
+    for (int64_t at = t * channels; at < (t + 1) * channels; ++at) {
+      next_y.fetch(at);
+      window.rotate(fit + at, channels);
+    }
     HPF_UNROLL
     for (int k = 1; k <= P; ++k) factor[t * P + k - 1] = window.upper[0][k];
     window.advance();
@@ -214,11 +229,12 @@ HPF_STAGE void substitute_stream(const HpfProblem& problem, const StreamLayout& 
 
 // Solves whole systems. Returns false, with nothing stored, if the channels of one differ in their gaps.
 template <int P, class Tile>
-HPF_STAGE bool solve_stream(const HpfProblem& problem, const StreamLayout& layout, Tile& tile) {
+HPF_STAGE bool solve_stream(const HpfProblem& problem, const StreamLayout& layout, const double* shared_rows,
+                            Tile& tile) {
   using V = typename Tile::Value;
   const int64_t channels = layout.channels;
   const auto fit = tile.work + layout.fit;
-  Stream<P, Tile> stream{problem, layout, tile, problem.check != 0};
+  Stream<P, Tile> stream{problem, layout, tile, problem.check != 0, shared_rows};
   Window<P, V> window;
   stream.load_steps(0, P, fit);
   HPF_UNROLL

@@ -94,11 +94,17 @@ int run_systems(const HpfProblem& problem, int threads) {
   const bool narrow = systems <= 2 || (systems < path.lanes && size > (1 << 20));
   const bool streams = !narrow && (can_stream(problem) || can_stream_score(problem));
   if (streams) size = std::max(size, plan_stream(problem, problem.steps - problem.bandwidth).size);
+  std::unique_ptr<double[]> rows;
+  if (streams && shares_rows(problem)) {
+    rows.reset(new (std::nothrow) double[problem.steps * (problem.bandwidth + 1)]);
+    if (!rows) return HPF_NO_MEMORY;
+    path.run(problem, {Sweep::kSharedRows, nullptr, 0, false, rows.get()});
+  }
   const int64_t width = narrow ? 1 : path.lanes;
   const Sweep sweep = narrow ? Sweep::kNarrow : Sweep::kWide;
   const size_t bytes = size * width * sizeof(double);
   return share_out(threads, count_tiles(systems, width), bytes, [&](void* memory, int64_t tile) {
-    return path.run(problem, {sweep, memory, tile * width, false, nullptr});
+    return path.run(problem, {sweep, memory, tile * width, false, rows.get()});
   });
 }
 

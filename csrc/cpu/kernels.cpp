@@ -10,7 +10,7 @@ namespace {
 template <int P>
 int run_pieces(const HpfProblem& problem, const TileJob& job) {
   Cut cut = plan_cut(problem);
-  cut.summaries = job.summaries;
+  cut.summaries = job.shared;
   const Lanes lanes = job.last_pieces ? cut.last : cut.even;
   CpuTile<Pack> tile(problem, lanes, job.workspace, job.first);
   if (job.sweep == Sweep::kSummarize) summarize_pieces<P>(problem, plan_stream(problem, lanes.rows), cut, tile);
@@ -23,9 +23,9 @@ int run_systems(const HpfProblem& problem, const TileJob& job) {
   CpuTile<V> tile(problem, Lanes{}, job.workspace, job.first);
   if constexpr (P > 0 && CpuTile<V>::kLanes > 1) {
     const StreamLayout layout = plan_stream(problem, problem.steps - P);
-    if (can_stream(problem) && solve_stream<P>(problem, layout, tile)) return tile.flags;
+    if (can_stream(problem) && solve_stream<P>(problem, layout, job.shared, tile)) return tile.flags;
     if (can_stream_score(problem)) {
-      score_stream<P>(problem, layout, tile);
+      score_stream<P>(problem, layout, job.shared, tile);
       return tile.flags;
     }
   }
@@ -37,6 +37,10 @@ struct Runner {
   template <int P>
   static int run(const HpfProblem& problem, const TileJob& job) {
     if constexpr (P > 0) {
+      if (job.sweep == Sweep::kSharedRows) {
+        form_rows<P, double, double>(SharedTimes(problem.times), 0, problem.steps - P, job.shared);
+        return 0;
+      }
       if (job.sweep == Sweep::kSummarize || job.sweep == Sweep::kSolvePieces) return run_pieces<P>(problem, job);
     }
     return job.sweep == Sweep::kNarrow ? run_systems<P, double>(problem, job) : run_systems<P, Pack>(problem, job);

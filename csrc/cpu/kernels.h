@@ -3,15 +3,16 @@
 
 #include "../api.h"
 
-// How a tile is solved. A narrow tile has one lane. The last two are the stages of core/pieces.h.
-enum class Sweep { kWide, kNarrow, kSummarize, kSolvePieces };
+// A narrow tile has one lane. kSharedRows is no tile, but comes before those that stream. The last two are the stages
+// of core/pieces.h.
+enum class Sweep { kSharedRows, kWide, kNarrow, kSummarize, kSolvePieces };
 
 struct TileJob {
   Sweep sweep;
   void* workspace;
   int64_t first;      // lane
   bool last_pieces;   // whether the lanes take the last piece of each system, or the others
-  double* summaries;  // of all pieces
+  double* shared;     // by all tiles: the summaries of the pieces, or the rows of D
 };
 
 struct VectorPath {

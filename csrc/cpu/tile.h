@@ -27,14 +27,16 @@ struct CpuTile {
 
   const Place& place(int l) const { return places[l]; }
 
-  // A sweep waits on divisions, so it has time to bring what comes next into the cache: over n calls, n steps.
+  // A sweep waits on its own results, so it has time to bring what comes next into the cache: n calls fetch n cells of
+  // each lane.
   struct Lookahead {
-    uintptr_t start = 0;  // no pointer, since it may lie beyond its array
-    int64_t lane_bytes = 0, bytes = 0;
+    uintptr_t start;  // no pointer, since it may lie beyond its array
+    int64_t lane_bytes, bytes;
 
     HPF_INLINE void fetch(uint64_t call) const {
       const uintptr_t address = start + call % kLanes * lane_bytes + call / kLanes * bytes;
-      for (int64_t at = 0; at < bytes; at += kCacheLine)
+      HPF_UNROLL
+      for (int at = 0; at < kLanes * 8; at += kCacheLine)
         __builtin_prefetch(reinterpret_cast<void*>(address + at), 0, 2);
     }
   };
@@ -43,9 +45,9 @@ struct CpuTile {
   Lookahead lookahead(const HpfArray& array, int64_t width, int64_t step, bool in_next_tile) const {
     const int64_t size = array.is_double ? 8 : 4, start = places[0].index(array);
     const int64_t lane_stride = places[kLanes > 1].index(array) - start;
-    if (!array.data || array.step != width || lane_stride <= width) return {};
+    if (!array.data || array.step != width || lane_stride <= width) return {reinterpret_cast<uintptr_t>(work), 0, 0};
     const int64_t ahead = start + step * width + (in_next_tile ? kLanes * lane_stride : 0);
-    return {reinterpret_cast<uintptr_t>(array.data) + ahead * size, lane_stride * size, kLanes * width * size};
+    return {reinterpret_cast<uintptr_t>(array.data) + ahead * size, lane_stride * size, kLanes * size};
   }
 
   void load(const HpfArray& array, int64_t steps, int64_t width, Buffer to, int64_t stride) const {
