@@ -18,7 +18,17 @@ SHORTEST_REACH, LONGEST_REACH = 3, 14
 def default_method(options: FillOptions, source: Source) -> Method:
     if options.independent:
         return Independent(Blend(smooth=options.smooth))
-    if not source.is_image or len(source) < FEWEST_PIXELS:
-        return Blend(smooth=options.smooth)
-    block_side = math.isqrt(BLOCK_CELLS // (len(source.timeline.clock) * len(source.channels)))
-    return Blend(reach=min(max(block_side // 4, SHORTEST_REACH), LONGEST_REACH), smooth=options.smooth)
+    return blend_of_source(source, options.smooth)
+
+
+def blend_of_source(source: Source, smooth: bool) -> Blend:
+    pixels = len(source) if source.is_image else 0
+    return blend_for(pixels, len(source.timeline.clock) * len(source.channels), smooth)
+
+
+def blend_for(pixels: int, cells_per_pixel: int, smooth: bool = False) -> Blend:
+    """`pixels` is 0 for series that are no image."""
+    if pixels < FEWEST_PIXELS:
+        return Blend(smooth=smooth)
+    block_side = math.isqrt(BLOCK_CELLS // cells_per_pixel)
+    return Blend(reach=min(max(block_side // 4, SHORTEST_REACH), LONGEST_REACH), smooth=smooth)

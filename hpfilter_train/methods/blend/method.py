@@ -58,13 +58,16 @@ class Blend:
     def predict(self, series: Series) -> Estimate:
         return self.fit(series).predict(series)
 
+    @staticmethod
+    def can_learn_from(series: Series) -> bool:
+        counts = series.observed.sum(axis=1)
+        return bool(counts.max() >= FEWEST_IN_COLUMN or counts.sum() >= FEWEST_IN_ALL)
+
     def fit(self, series: Series) -> Method:
         with one_thread() as cores:
             family: Family = TableFamily() if self.reach is None else PixelFamily.of(series, self.reach)
             panel, placement = family.panel(series)
-            counts = series.observed.sum(axis=1)
-            has_enough = counts.max() >= FEWEST_IN_COLUMN or counts.sum() >= FEWEST_IN_ALL
-            trials = Trials.run(family, series, panel, cores) if has_enough else None
+            trials = Trials.run(family, series, panel, cores) if self.can_learn_from(series) else None
             denoiser = Denoiser.fit(panel) if self.smooth else None
             if trials is None:
                 fallback: Method = _Fallback(denoiser)
@@ -99,6 +102,17 @@ class _Possible:
 
 
 @dataclass(frozen=True)
+class Draft:
+    """The blend in the gaps, before its limits and bands. A trained model revises `blended`."""
+
+    panel: Panel
+    placement: Placement
+    cells: Cells
+    guesses: Guesses | None  # None if there are no gaps
+    blended: np.ndarray
+
+
+@dataclass(frozen=True)
 class FittedBlend:
     settings: Blend
     family: Family
@@ -122,15 +136,25 @@ class FittedBlend:
         return Explanation("blend", tuple(lines))
 
     def predict(self, series: Series) -> Estimate:
+        return self.finish(series, self.draft(series))
+
+    def draft(self, series: Series) -> Draft:
         with one_thread() as cores:
             panel, placement = self.family.panel(series)
             cells = _gap_cells(panel, placement)
+            if not len(cells[0]):
+                return Draft(panel, placement, cells, None, np.empty(0, np.float32))
+            guesses = Guesses.make(self.family, panel, cells, cores, with_roughness=self.bands is not None)
+            self._warn_of_long_gaps(guesses)
+            return Draft(panel, placement, cells, guesses, self.trust.blend(guesses))
+
+    def finish(self, series: Series, draft: Draft) -> Estimate:
+        panel, placement, cells = draft.panel, draft.placement, draft.cells
+        guesses, blended = draft.guesses, draft.blended
+        with one_thread():
             filled = panel.values.copy()
             margins = None if self.bands is None else _observed_margins(self.bands, panel)
-            if len(cells[0]):
-                guesses = Guesses.make(self.family, panel, cells, cores, with_roughness=self.bands is not None)
-                self._warn_of_long_gaps(guesses)
-                blended = self.trust.blend(guesses)
+            if guesses is not None:
                 # No hidden cell can test a season that is never observed, so nothing is invented there.
                 untestable = guesses.situations.is_alone & in_unseen_season(panel, cells)
                 safe = np.where(untestable, guesses.members[LINEAR], blended)
