@@ -20,6 +20,7 @@ from hpfilter_train.methods.linear import Linear
 from hpfilter_train.methods.scoring import absolute_errors, predict_hidden
 from hpfilter_train.methods.whittaker import Whittaker
 from hpfilter_train.models.trained import Draws
+from hpfilter_train.training.rounds import blend_of
 from hpfilter_train.training.task import Task
 
 
@@ -98,7 +99,8 @@ def main() -> None:
     test, scaling = task.split.test, task.profile.normalization
     found: dict[str, float] = {}
     methods: dict[str, Method] = {
-        "test": model.method(),
+        "test": model.method(blend_of(test.series)).fit(test.series),
+        "baseline/blend": blend_of(test.series).fit(test.series),
         "baseline/linear": Linear(),
         "baseline/whittaker": Whittaker(model.calibration.whittaker_alpha),
         "robust": tuned_robust(task.split.validation, scaling),
@@ -112,7 +114,7 @@ def main() -> None:
         found[f"{name}/speed"] = len(test.series) / seconds(lambda method=method: method.predict(test.series), 0.3, 1)
     if model.can_sample:
         sample = test.thinned(200_000)
-        draws = model.method(draws=Draws(200)).predict(sample.series).samples
+        draws = model.alone(draws=Draws(200)).predict(sample.series).samples
         low, high = np.quantile(draws, [0.025, 0.975], axis=0)
         found["draws/coverage"] = float(((low <= sample.target) & (sample.target <= high))[sample.hidden].mean())
     (args.run / "peers.json").write_text(json.dumps(found, indent=2))

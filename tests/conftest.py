@@ -17,7 +17,7 @@ def station_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("station")
     station(1500).to_csv(folder / "station.csv", index=False)
     data = ["experiment=sensors", f"data.path={folder / 'station.csv'}", "data.covariates=sun"]
-    assert train(folder / "run", *data, "data.steps_per_epoch=60", "data.batch_size=8", "encoder.width=16") == 0
+    assert train(folder / "run", *data, "data.steps_per_epoch=40", "data.batch_size=8", "encoder.width=16") == 0
     return folder / "run"
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from hpfilter_train import load_model
+from hpfilter_train import fill, load_model
 from hpfilter_train.models import export
 from hpfilter_train.solver import native
 from tests.helpers import ROOT, SYNTHETIC, hpfilter, refused, station, train
@@ -20,8 +20,9 @@ def tensors(frame, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_the_export_fills_like_the_model_in_the_data_s_units(station_run, tmp_path, dtype):
+def test_the_export_fills_like_the_model_in_the_data_s_units(station_run, tmp_path, dtype, capsys):
     assert hpfilter("export", station_run, tmp_path / "model.pt2", "--dtype", dtype) == 0
+    assert "cannot use the blend" in capsys.readouterr().out
     about = {export.ABOUT: ""}
     program = torch.export.load(tmp_path / "model.pt2", extra_files=about).module()
     assert json.loads(about[export.ABOUT])["torch"] == torch.__version__
@@ -29,7 +30,8 @@ def test_the_export_fills_like_the_model_in_the_data_s_units(station_run, tmp_pa
         frame = station(rows, seed=rows)
         filled = program(*tensors(frame, getattr(torch, dtype)))
         assert filled.dtype == getattr(torch, dtype)
-        np.testing.assert_allclose(filled[0], load_model(station_run).fill(frame)[["temp", "rh"]], atol=2e-3)
+        alone = fill(frame, load_model(station_run).alone(), covariates="sun")
+        np.testing.assert_allclose(filled[0], alone[["temp", "rh"]], atol=2e-3)
 
 
 def test_a_transformer_exports(tmp_path):

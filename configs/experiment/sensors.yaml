@@ -1,14 +1,18 @@
 # @package _global_
 defaults:
   - override /data: sensors
-  - override /masking: mixed
-  - override /head: auto
+  - override /masking: own_gaps
+  - override /head: prior
 
+# Short, because a file's real sample size is its number of gaps: longer runs memorise them.
+data:
+  blend_rounds: 5
+  batch_size: 16
+  steps_per_epoch: 60
 encoder:
-  width: 64
+  width: 32
   dropout: 0.2
 optimizer:
-  lr: 0.006
   weight_decay: 0.3
 trainer:
-  max_epochs: 15
+  max_epochs: 5

@@ -1,15 +1,17 @@
 # @package _global_
 defaults:
   - override /data: sentinel2
-  - override /masking: dates
-  - override /head: weights
+  - override /masking: clouds
+  - override /head: prior
 
 # Short, because a site's real sample size is its number of dates: longer runs memorise them.
 data:
+  blend_rounds: 4
   batch_size: 16
   steps_per_epoch: 50
   validation_cells: 100000
 encoder:
+  width: 32
   dropout: 0.2
 trainer:
-  max_epochs: 8
+  max_epochs: 6

@@ -1,17 +1,29 @@
 """Series, hold-outs, masking and normalisation. Configs name the sources, splits and maskings listed here."""
 
-from hpfilter_train.data.masking import CellMasking, DateMasking, DateRunMasking, MixedMasking, RunMasking
-from hpfilter_train.data.splits import CellSplit, DateSplit, SeriesSplit, TimeSplit
+from hpfilter_train.data.masking import (
+    CellMasking,
+    CloudMasking,
+    DateMasking,
+    DateRunMasking,
+    MixedMasking,
+    OwnGapMasking,
+    RunMasking,
+)
+from hpfilter_train.data.splits import CellSplit, CloudSplit, DateSplit, OwnGapSplit, SeriesSplit, TimeSplit
 from hpfilter_train.data.synthetic import make_synthetic
 from hpfilter_train.lazy import lazy_names
 
 __all__ = [
     "CellMasking",
     "CellSplit",
+    "CloudMasking",
+    "CloudSplit",
     "DateMasking",
     "DateRunMasking",
     "DateSplit",
     "MixedMasking",
+    "OwnGapMasking",
+    "OwnGapSplit",
     "RunMasking",
     "SeriesSplit",
     "TimeSplit",

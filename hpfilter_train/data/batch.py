@@ -6,11 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hpfilter_train.data.guided import GuidedSeries
 from hpfilter_train.data.series import Series
 
 # values [B, T, C], 0 where not `observed`; covariates [B, T, K], 0 where not `covariates_observed`;
 # times [B, T] in steps since each series' start, and days [B, T] since 1970, both float64; lengths [B], on the CPU.
 # A scored batch adds target [B, T, C], valid where `hidden`, and the row numbers `series` [B].
+# Series that the blend has filled add blend [B, T, C] and its members' departures [B, T, C, M].
 Batch = dict[str, Tensor]
 
 
@@ -31,6 +33,8 @@ def to_batch(series: Series, target: np.ndarray | None = None, rows: np.ndarray 
         if values is not None:
             arrays[mask] = ~np.isnan(values)
             arrays[name] = np.where(arrays[mask], values, 0)
+    if isinstance(series, GuidedSeries):
+        arrays |= {"blend": series.blend, "departures": series.departures}
     if rows is not None:
         arrays["series"] = rows
     return {name: torch.from_numpy(array) for name, array in arrays.items()}

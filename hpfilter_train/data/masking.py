@@ -6,8 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpfilter_train.building import require_count, require_fraction
+from hpfilter_train.data.own_gaps import like_own_clouds, like_own_gaps
+from hpfilter_train.data.series import Series
 
 Masking = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+# Copies of a few long gaps may hide this multiple of the rate before some are left out.
+MOST_EXCESS = 1.2
 
 
 @dataclass(frozen=True)
@@ -78,3 +82,52 @@ class MixedMasking(RunMasking):
     def __call__(self, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         half = 1 - (1 - self.rate) ** 0.5
         return CellMasking(half)(observed, rng) | RunMasking(half, self.max_length)(observed, rng)
+
+
+@dataclass(frozen=True)
+class OwnGapMasking(_Rate):
+    """Copies of the data's own gaps, moved in time. With a `max_length`, single cells and runs up to that instead.
+
+    >>> observed = np.arange(400).reshape(1, 400, 1) % 100 >= 10
+    >>> hidden = OwnGapMasking(0.2)(observed, np.random.default_rng(0))
+    >>> bool(hidden.any() and observed[hidden].all())
+    True
+    """
+
+    max_length: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_length is not None:
+            require_count("masking.max_length", self.max_length, 2)
+
+    def __call__(self, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if self.max_length is not None:
+            return MixedMasking(self.rate, self.max_length)(observed, rng)
+        return _thinned(like_own_gaps(observed, rng, self.rate), self.rate * observed.sum(), rng)
+
+
+def _thinned(hidden: np.ndarray, wanted: float, rng: np.random.Generator) -> np.ndarray:
+    """About `wanted` of the cells, in whole runs. The more are hidden, the less the data look like those of a fill."""
+    if hidden.sum() <= MOST_EXCESS * wanted:
+        return hidden
+    steps = np.arange(hidden.shape[1])[:, None]
+    start = np.maximum.accumulate(np.where(hidden, 0, steps), axis=1)
+    # Runs that start together stay or go together.
+    kept = hidden & (rng.random(len(steps)) < wanted / hidden.sum())[start]
+    return kept if kept.any() else hidden
+
+
+class CloudMasking(DateMasking):
+    """In a whole image, some dates and the clouds of other dates. In lone pixels, the share `rate` of the dates.
+
+    >>> CloudMasking(0.2)(np.ones((3, 50, 2), bool), np.random.default_rng(0)).shape
+    (3, 50, 2)
+    """
+
+
+def hide_in_whole(masking: Masking, series: Series, turn: int, rng: np.random.Generator) -> np.ndarray:
+    """The cells to hide in series that belong together. Each `turn` hides other dates of an image."""
+    if isinstance(masking, CloudMasking) and series.shares_times:
+        return like_own_clouds(series.observed, series.positions, turn, rng)
+    return series.jointly(masking(series.observed, rng)) & series.observed

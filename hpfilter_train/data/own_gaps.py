@@ -54,12 +54,26 @@ def like_own_clouds(
     hidden = np.zeros(observed.shape, bool)
     hidden[:, usable[turn % DATE_CYCLE :: DATE_CYCLE]] = True
     for date in np.r_[usable[(turn + 2) % DATE_CYCLE :: DATE_CYCLE], usable[(turn + 4) % DATE_CYCLE :: DATE_CYCLE]]:
-        others = cloudy[cloudy != date]
-        if rng.random() < len(others) / (len(others) + 2):
-            hidden[:, date] = ~observed[:, rng.choice(others)]
-        else:
-            hidden[:, date] = _made_up_cloud(positions, len(observed), rng)[:, None]
+        hidden[:, date] = _cloud(observed, positions, cloudy[cloudy != date], rng)
     return _leaving_enough(hidden, observed)
+
+
+def clouds_on(dates: np.ndarray, observed: np.ndarray, positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """`[N, dates, C]`: a cloud for each of the `dates`, as a rule that of another date."""
+    clear_share = observed[observed.any(axis=(1, 2))].mean(axis=0).max(axis=1)
+    cloudy = np.flatnonzero((clear_share > CLOUD_COVER[0]) & (clear_share < CLOUD_COVER[1]))
+    clouds = np.zeros((len(observed), len(dates), observed.shape[2]), bool)
+    for index, date in enumerate(dates):
+        clouds[:, index] = _cloud(observed, positions, cloudy[cloudy != date], rng)
+    return clouds
+
+
+def _cloud(
+    observed: np.ndarray, positions: np.ndarray | None, others: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    if rng.random() < len(others) / (len(others) + 2):
+        return ~observed[:, rng.choice(others)]
+    return _made_up_cloud(positions, len(observed), rng)[:, None]
 
 
 def _made_up_cloud(positions: np.ndarray | None, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -32,6 +32,7 @@ class Profile:
     periods: tuple[float, ...]  # the calendar cycles that the data can show, in days
     seasonal: bool  # whether a training window spans enough years to fit each series' own seasons
     encodes: Quantities | None = None  # None if all channels are plain and without bounds
+    members: tuple[str, ...] = ()  # of the blend that the network corrects; none if it fills by itself
 
     @property
     def quantities(self) -> Quantities:
@@ -76,6 +77,8 @@ class Profile:
         }
         if self.encodes is not None:
             plain["quantities"] = self.encodes.to_plain()
+        if self.members:
+            plain["members"] = list(self.members)
         return plain
 
     @classmethod
@@ -89,6 +92,7 @@ class Profile:
             periods=tuple(plain["periods"]),
             seasonal=plain["seasonal"],
             encodes=Quantities.from_plain(plain["quantities"]) if "quantities" in plain else None,
+            members=tuple(plain.get("members", ())),
         )
 
 

@@ -75,6 +75,10 @@ class Series:
     def observed(self) -> np.ndarray:
         return ~np.isnan(self.values)
 
+    @property
+    def shares_times(self) -> bool:
+        return self.times.ndim == 1 or bool((self.times == self.times[:1]).all())
+
     def length_of_each(self) -> np.ndarray:
         return np.full(len(self), self.values.shape[1]) if self.lengths is None else self.lengths
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hpfilter_train.building import require_count, require_fraction
-from hpfilter_train.data.masking import CellMasking, MixedMasking
+from hpfilter_train.data.masking import CellMasking, MixedMasking, OwnGapMasking
+from hpfilter_train.data.own_gaps import clouds_on
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError
 
@@ -110,6 +111,10 @@ class DateSplit:
         require_count("data.split.offset", self.offset, 0)
 
     def __call__(self, series: Series) -> Split:
+        return _nested(series, *self._held_out(series))
+
+    def _held_out(self, series: Series) -> tuple[np.ndarray, np.ndarray]:
+        """For validation, and for test."""
         if self.months is None:
             numbers = acquisitions(series)
         else:
@@ -119,7 +124,30 @@ class DateSplit:
             # Counted from December, so that blocks of 3 are the meteorological seasons.
             numbers = (np.atleast_2d(series.dates).astype("datetime64[M]").astype(int) + 1) // self.months
         turn = (numbers[..., None] - self.offset) % self.every
-        return _nested(series, turn == self.every // 2, turn == 0)
+        return turn == self.every // 2, turn == 0
+
+
+class CloudSplit(DateSplit):
+    """As `DateSplit`, but in an image every second held-out date is hidden only under the cloud of another date.
+
+    >>> from hpfilter_train.data import load_sentinel2
+    >>> test = CloudSplit()(load_sentinel2()).test
+    >>> bool((test.hidden.any((0, 2)) & test.series.observed.any((0, 2))).any())
+    True
+    """
+
+    def __call__(self, series: Series) -> Split:
+        if series.positions is None or not series.shares_times or self.months is not None:
+            return super().__call__(series)
+        rng = np.random.default_rng(self.offset)
+        observed = series.observed
+        masks = []
+        for whole_dates in self._held_out(series):
+            hidden = whole_dates & observed
+            dates = np.flatnonzero(hidden.any(axis=(0, 2)))[1::2]
+            hidden[:, dates] &= clouds_on(dates, observed, series.positions, rng)
+            masks.append(hidden)
+        return _nested(series, *masks)
 
 
 @dataclass(frozen=True)
@@ -149,6 +177,25 @@ class CellSplit(_RandomSplit):
         masking, observed = MixedMasking(self.rate, self.max_length), series.observed
         test = masking(observed, rng)
         return _nested(series, masking(observed, rng), test)
+
+
+@dataclass(frozen=True)
+class OwnGapSplit(_RandomSplit):
+    """Gaps like the data's own: the share `rate` for test, and as many for validation. `max_length` makes it CellSplit.
+
+    >>> from hpfilter_train.data import make_synthetic
+    >>> split = OwnGapSplit()(make_synthetic(4))
+    >>> bool((split.test.hidden & split.train.observed).any())
+    False
+    """
+
+    max_length: int | None = None
+
+    def __call__(self, series: Series) -> Split:
+        rng = np.random.default_rng(self.seed)
+        masking = OwnGapMasking(self.rate, self.max_length)
+        test = masking(series.observed, rng)
+        return _nested(series, masking(series.observed, rng), test)
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ import torch
 from hpfilter_train.data.estimate import Context
 from hpfilter_train.data.quantities import Kind, Quantity
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.filling.default import default_method
+from hpfilter_train.filling.default import blend_of_source, default_method
 from hpfilter_train.filling.kinds import given_for, parse_bounds, parse_kinds
 from hpfilter_train.filling.options import Duration, FillOptions
 from hpfilter_train.io.options import shorten
 from hpfilter_train.io.source import Source
 from hpfilter_train.io.timeline import Timeline
+from hpfilter_train.methods.blend.method import Blend
 from hpfilter_train.methods.bounds import NotBelowZero
 from hpfilter_train.methods.error_bars import with_error_bars
 from hpfilter_train.methods.independent import Independent
@@ -20,6 +21,7 @@ from hpfilter_train.methods.kinds.request import Given, Request
 from hpfilter_train.methods.kinds.wrapper import BesideModel, WithKinds, WithOwnKinds
 from hpfilter_train.methods.method import Method
 from hpfilter_train.methods.whittaker import OneSidedWhittaker, ReweightedWhittaker, Whittaker
+from hpfilter_train.models.on_the_blend import EachAlone
 from hpfilter_train.models.trained import Draws, TrainedModel
 from hpfilter_train.solver import alpha_for_period
 
@@ -65,7 +67,11 @@ def choose_method(options: FillOptions, model: Model, source: Source, device: to
 
 def _trained(model: TrainedModel, options: FillOptions, source: Source, given: tuple[Given, ...]) -> Method:
     draws = Draws(options.samples, options.seed or 0, noisy=not options.smooth) if options.samples else None
-    method = model.method(std=options.std, level=options.interval, draws=draws)
+    # A series that must be filled from itself alone is no pixel of an image.
+    blend = Blend(smooth=options.smooth) if options.independent else blend_of_source(source, options.smooth)
+    method = model.method(blend, std=options.std, level=options.interval, draws=draws)
+    if options.independent and model.corrects_the_blend:
+        method = EachAlone(method)
     remembered = model.profile.quantities
     others = tuple(index for index, quantity in enumerate(remembered) if _is_untrained(given[index].kind, quantity))
     if not others:

@@ -1,6 +1,8 @@
 """How a way to fill does on a file: hides some of its observations, and scores it beside the baselines."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +13,19 @@ from hpfilter_train.data.gaps import gap_ends
 from hpfilter_train.data.normalization import Normalization
 from hpfilter_train.data.own_gaps import like_own_gaps
 from hpfilter_train.data.series import Series
-from hpfilter_train.data.splits import CellSplit, DateSplit, Holdout, Split, hold_out
-from hpfilter_train.errors import spelled
-from hpfilter_train.methods.kinds.estimates import nearest_turn
+from hpfilter_train.data.splits import (
+    CellSplit,
+    CloudSplit,
+    DateSplit,
+    Holdout,
+    OwnGapSplit,
+    SeriesSplit,
+    Split,
+    TimeSplit,
+    hold_out,
+)
+from hpfilter_train.errors import InputError, spelled
+from hpfilter_train.methods.kinds.estimates import encode_series, nearest_turn
 from hpfilter_train.methods.kinds.wrapper import settled_quantities
 from hpfilter_train.methods.linear import Linear
 from hpfilter_train.methods.method import Method
@@ -25,6 +37,12 @@ DATE_RATE, CELL_RATE = 0.2, 0.1
 # In the data's own steps, from the observation before a gap to the one after it.
 GAP_LIMITS = (0, 2.5, 4.5, 8.5, 16.5, 32.5, np.inf)
 GAP_NAMES = ("up to 2", "3 to 4", "5 to 8", "9 to 16", "17 to 32", "over 32")
+# In standard deviations: no more than rounding.
+SAME_STATISTICS = 1e-6
+_SPLITS = {
+    f"hpfilter_train.data.{kind.__name__}": kind
+    for kind in (CellSplit, CloudSplit, DateSplit, OwnGapSplit, SeriesSplit, TimeSplit)
+}
 
 
 @dataclass(frozen=True)
@@ -37,17 +55,49 @@ class Evaluation:
 
 
 def evaluate_model(model: TrainedModel, method: Method, series: Series, rate: float | None = None) -> Evaluation:
-    """`method` is the model as `fill` uses it. Cells are hidden as in training: by dates, or alone and in runs."""
-    own = model.config["data"]["split"]
-    by_date = own["_target_"].endswith("DateSplit")
-    # With the run's own seed and offset, its training file is scored on cells that it never saw.
-    if by_date:
-        split = DateSplit(max(3, round(1 / _checked(rate, DATE_RATE))), own.get("offset", 0))(series)
-    else:
-        split = CellSplit(_checked(rate, CELL_RATE), seed=own.get("seed", 0))(series)
-    hiding = "whole dates" if by_date else "single cells and runs"
-    preface = f"MAE in the model's training standard deviations, with {hiding} hidden."
-    return _evaluate("model", method, split, _scaling_of(model, split.train), preface)
+    """`method` is the model as `fill` uses it. The run's own data are scored on the run's test cells."""
+    own = _split_of_run(model, series)
+    preface = "MAE in the model's training standard deviations"
+    if own is not None and rate is None:
+        preface += ", on the run's own test cells, since these are its training data."
+        return _evaluate("model", method, own, _scaling_of(model, own.train), preface)
+
+    split, hiding = _split_like_run(model.config["data"]["split"], series, rate)
+    caution = "The run's own split does not fit these data. If it trained on any of them, the errors look too small."
+    if own is not None:
+        caution = (
+            f"The model has trained on many of these cells, so its errors look too small. Leave out {spelled('rate')} "
+            "to score the run's own test cells."
+        )
+    result = _evaluate("model", method, split, _scaling_of(model, split.train), f"{preface}, with {hiding} hidden.")
+    return Evaluation(result.table, f"{result.verdict}\n{caution}")
+
+
+def _split_of_run(model: TrainedModel, series: Series) -> Split | None:
+    """The run's split of `series`, if it gives the very statistics that the run found in its training cells."""
+    options = dict(model.config["data"]["split"])
+    kind = _SPLITS.get(options.pop("_target_"))
+    if kind is None:
+        return None
+    try:
+        split = kind(**options)(series)
+    except InputError:
+        return None
+    found = Normalization.fit(encode_series(split.train, model.profile.quantities).values)
+    trained = model.profile.normalization
+    differences = np.abs([found.mean - trained.mean, found.std - trained.std]) / trained.std
+    return split if differences.max() < SAME_STATISTICS else None
+
+
+def _split_like_run(own: Mapping[str, Any], series: Series, rate: float | None) -> tuple[Split, str]:
+    """The split, and what it hides."""
+    kind = _SPLITS.get(own["_target_"])
+    if kind is DateSplit or kind is CloudSplit:
+        every = max(3, round(1 / _checked(rate, DATE_RATE)))
+        return kind(every, own.get("offset", 0))(series), "whole dates" if kind is DateSplit else "dates and clouds"
+    if kind is OwnGapSplit:
+        return OwnGapSplit(_checked(rate, CELL_RATE), seed=own["seed"])(series), "gaps like the file's own"
+    return CellSplit(_checked(rate, CELL_RATE), seed=own.get("seed", 0))(series), "single cells and runs"
 
 
 def _scaling_of(model: TrainedModel, train: Series) -> Normalization:

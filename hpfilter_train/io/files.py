@@ -10,6 +10,7 @@ from hpfilter_train.errors import InputError
 from hpfilter_train.io.cubes.stored import StoredCube
 from hpfilter_train.io.formats import SUFFIXES, CubeFormat, format_of, geotiff, netcdf, parquet, zarr_store
 from hpfilter_train.io.options import ReadOptions, shorten
+from hpfilter_train.io.samples import training_sample
 from hpfilter_train.io.source import Source
 from hpfilter_train.io.tables.joining import joined
 from hpfilter_train.io.tables.sheet import Sheet
@@ -141,10 +142,10 @@ def describe_guesses(notes: list[str]) -> str:
     return f"Guessed: {'; '.join(dict.fromkeys(notes))}."
 
 
-def read_series(pattern: str, options: ReadOptions, max_series: int | None = None) -> Series:
+def read_series(pattern: str, options: ReadOptions, max_series: int | None = None, neighbours: bool = False) -> Series:
     notes: list[str] = []
     source = interpret(read_files(find_files(pattern), options, notes), options, notes)
-    series = source.sample(max_series)
+    series = training_sample(source, max_series, neighbours)
     if notes:
         print(describe_guesses(notes))
     print(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,36 +26,39 @@ def load_sentinel2(max_series: int | None = None) -> Series:
     clear = (classes >= 4) & (classes <= 7) & (bands > 0)
     values = np.where(clear, bands, np.nan).astype(np.float32).reshape(*bands.shape[:2], -1).T
     series = dated_series(np.ascontiguousarray(values), dates, tuple(channels.tolist()))
+    series = replace(series, positions=np.indices(bands.shape[2:]).reshape(2, -1).T)
     if max_series is None:
         return series
     require_count("data.max_series", max_series)
     return series.take(np.sort(np.random.default_rng(0).permutation(len(series))[:max_series]))
 
 
-def load_file(path: str, max_series: int | None = None, **options: Any) -> Series:
-    """Any file that `hpfilter fill` reads, with the same reader options."""
+def load_file(path: str, max_series: int | None = None, *, neighbours: bool = False, **options: Any) -> Series:
+    """Any file that `hpfilter fill` reads, with the same reader options. With `neighbours`, pixels come in patches."""
     # The readers need pandas, which a model in use does not.
     from hpfilter_train.io.files import read_series
 
-    return read_series(str(path), _read_options(options, max_series), max_series=max_series)
+    return read_series(str(path), _read_options(options, max_series), max_series=max_series, neighbours=neighbours)
 
 
-def load_object(data: object, options: Mapping[str, Any], *, quiet: bool = False) -> Series:
+def load_object(data: object, options: Mapping[str, Any], *, quiet: bool = False, neighbours: bool = False) -> Series:
     """A path, or an object that `fill` takes. The options are the reader's, `max_series`, and an array's `times`."""
     if isinstance(data, Series):
         if options:
             raise InputError(f"These series are read already, so {', '.join(options)} would do nothing. Leave it out.")
         return data
     if isinstance(data, str | os.PathLike):
-        return load_file(os.fspath(data), **options)
+        return load_file(os.fspath(data), neighbours=neighbours, **options)
     from hpfilter_train.io.files import describe_guesses
     from hpfilter_train.io.objects import open_object
+    from hpfilter_train.io.samples import training_sample
 
     reading = dict(options)
     max_series = reading.pop("max_series", None)
     times = reading.pop("times", None)
     notes: list[str] = []
-    series = open_object(data, _read_options(reading, max_series), notes, times).sample(max_series)
+    source = open_object(data, _read_options(reading, max_series), notes, times)
+    series = training_sample(source, max_series, neighbours)
     if notes and not quiet:
         print(describe_guesses(notes))
     return series

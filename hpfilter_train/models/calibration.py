@@ -14,6 +14,7 @@ from hpfilter_train.data.splits import Holdout, acquisitions, hold_out
 from hpfilter_train.methods.error_model import FITTING_CELLS, ErrorModel
 from hpfilter_train.methods.scoring import predict_folds, tune_tension_spline
 from hpfilter_train.methods.whittaker import TensionSpline
+from hpfilter_train.models.shares import Shares
 
 TUNING_CELLS = 400_000
 # With fewer validation dates than this, the training dates are held out as well, in this many turns.
@@ -33,11 +34,21 @@ class Calibration:
     plain_alphas: tuple[float, ...] = ()  # of the tension spline
     shares: dict[str, float] = field(default_factory=dict)
     errors: ErrorModel | None = None
+    # Of a model that corrects the blend. The fields above are then of its network alone.
+    correction: Shares = field(default_factory=list)
+    validation_errors: dict[str, float] = field(default_factory=dict)  # the MAE of `model`, `blend` and `alone`
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> Calibration:
         errors = ErrorModel(**plain["errors"]) if "errors" in plain else None
-        return cls(plain.get("whittaker_alpha"), tuple(plain.get("plain_alphas", ())), plain.get("shares", {}), errors)
+        return cls(
+            whittaker_alpha=plain.get("whittaker_alpha"),
+            plain_alphas=tuple(plain.get("plain_alphas", ())),
+            shares=plain.get("shares", {}),
+            errors=errors,
+            correction=plain.get("correction", []),
+            validation_errors=plain.get("validation_errors", {}),
+        )
 
     def to_plain(self) -> dict[str, object]:
         plain = asdict(self) | {"plain_alphas": list(self.plain_alphas)}

@@ -15,7 +15,8 @@ from hpfilter_train.atomic import atomic_write
 from hpfilter_train.building import targets_in
 from hpfilter_train.errors import InputError
 
-FORMAT_VERSION = 1
+# Version 2 may hold kinds and a correction of the blend, which an earlier release would misread.
+FORMAT_VERSION = 2
 _REQUIRED_KEYS = {"format_version", "config", "profile", "state_dict"}
 _NETWORK = "network."
 _REMEDY = "Copy it again, or use the run's other checkpoint."
@@ -76,7 +77,7 @@ def _verify_checksums(content: io.BytesIO) -> None:
 def read_checkpoint(path: Path, *, finite: bool = True) -> dict[str, Any]:
     """A whole checkpoint of this package. With `finite`, one whose weights have diverged is refused."""
     checkpoint = read_plain(path)
-    if isinstance(checkpoint, dict) and checkpoint.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+    if isinstance(checkpoint, dict) and checkpoint.get("format_version", FORMAT_VERSION) not in (1, FORMAT_VERSION):
         raise InputError(
             f"{path} has format version {checkpoint['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade hpfilter-train."

@@ -65,6 +65,15 @@ def export_model(
     return worst
 
 
+def what_is_left_out(model: TrainedModel) -> str:
+    """For a model that corrects the blend."""
+    text = "The export holds the network alone: it cannot use the blend, and so no other series or pixels."
+    errors = model.calibration.validation_errors
+    if errors:
+        text += f" Its validation MAE is {errors['alone']:.4g}, against the whole model's {errors['model']:.4g}."
+    return f"{text} A run with data.blend_rounds=0 spends all of its training on what an export holds."
+
+
 def _require_exportable(model: TrainedModel) -> None:
     for part in (model.network.encoder, model.network.head):
         if isinstance(part, _SaysIfExportable) and not part.exportable:

@@ -32,17 +32,17 @@ def describe(batch: Batch, profile: Profile) -> Batch:
     surprise = linear - near.line
     weights = or_all(observed).to(values.dtype)
     smooth = whittaker_smooth(values, 4 * row_spans(times, 1), weights=weights, times=times, order=1, check=False)
-    parts = [linear, _stretch(surprise), _stretch(linear - smooth), (~observed).to(values.dtype)]
+    parts = [linear, stretch(surprise), stretch(linear - smooth), (~observed).to(values.dtype)]
     parts += [1 / (1 + near.before), 1 / (1 + near.after)]
     level = torch.zeros_like(values)
     if profile.seasonal:
         level = _mean_season(values, observed, batch["days"])
         anomaly = values - level
-        parts += [level, _stretch(anomaly.where(observed, neighbours(anomaly, observed, times).line))]
+        parts += [level, stretch(anomaly.where(observed, neighbours(anomaly, observed, times).line))]
     if profile.covariate_names:
         given, known = batch["covariates"], batch["covariates_observed"]
         line = neighbours(given, known, times).line
-        parts += [given.where(known, line), _stretch(given - line).where(known, 0), (~known).to(values.dtype)]
+        parts += [given.where(known, line), stretch(given - line).where(known, 0), (~known).to(values.dtype)]
     gap = torch.cat([torch.ones_like(times[:, :1]), times.diff(dim=1)], 1)
     parts.append((gap / (1 + gap) - 0.5).to(values.dtype)[..., None] * 2)
     for period in profile.periods:
@@ -51,7 +51,7 @@ def describe(batch: Batch, profile: Profile) -> Batch:
     return batch | {"features": features, "linear": linear, "surprise": surprise, "level": level}
 
 
-def _stretch(difference: Tensor) -> Tensor:
+def stretch(difference: Tensor) -> Tensor:
     # Differences are mostly small beside the values, with a few that are huge.
     return difference.sign() * (4 * difference.abs()).log1p()
 

@@ -12,6 +12,7 @@ from hpfilter_train.data.batch import Batch, to_batch
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError
+from hpfilter_train.models.correction import Correction, with_blend_features
 from hpfilter_train.models.encoder_limit import EncoderLimit, find_limit
 from hpfilter_train.models.features import describe
 from hpfilter_train.models.heads import Reconstruction
@@ -25,13 +26,14 @@ class Reconstructor(nn.Module):
     """Maps a normalised batch to its reconstruction, with the encoder and head that a config names.
 
     A new network is given its training `window`, and finds out whether its encoder takes longer series. A stored one
-    has the answer in its config, as `encoder_limit`.
+    has the answer in its config, as `encoder_limit`. If the profile names members of the blend, a second head of the
+    same kind corrects the blend in the batches that carry it, and the first fills all others.
     """
 
     def __init__(self, config: Mapping[str, Any], profile: Profile, window: int | None = None) -> None:
         super().__init__()
         self.profile = profile
-        example = describe(example_batch(profile, _DRY_SERIES, _DRY_STEPS), profile)
+        example = self._described(example_batch(profile, _DRY_SERIES, _DRY_STEPS))
         features = example["features"].shape[2]
         self.encoder = build("encoder", config["encoder"], features).eval()
         self.limit: EncoderLimit | None = None
@@ -39,8 +41,16 @@ class Reconstructor(nn.Module):
             self.limit = find_limit(self.encoder, features, window)
         elif config.get("encoder_limit"):
             self.limit = EncoderLimit(**config["encoder_limit"])
-        self.head = build("head", config["head"], self._encoded_width(example), len(profile.channels))
+        sizes = (self._encoded_width(example), len(profile.channels))
+        self.head = build("head", config["head"], *sizes)
+        self.correction: Correction | None = None
+        if profile.members:
+            self.correction = Correction(build("head", config["head"], *sizes), *sizes, len(profile.members))
         self.train()
+
+    def _described(self, batch: Batch) -> Batch:
+        batch = describe(batch, self.profile)
+        return with_blend_features(batch) if self.profile.members else batch
 
     def _encoded_width(self, example: Batch) -> int:
         with torch.no_grad():
@@ -61,10 +71,12 @@ class Reconstructor(nn.Module):
     def encode(self, batch: Batch) -> tuple[Tensor, Batch]:
         """The encoder's output, and the batch with its features."""
         with torch.no_grad():
-            batch = describe(batch, self.profile)
+            batch = self._described(batch)
         return self._run_encoder(batch), batch
 
     def forward(self, batch: Batch) -> Reconstruction:
+        if self.correction is not None and "blend" in batch:
+            return self.correction(*self.encode(batch))
         result = self.head(*self.encode(batch))
         return Reconstruction(result) if isinstance(result, Tensor) else result
 

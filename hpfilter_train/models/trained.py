@@ -17,21 +17,27 @@ from hpfilter_train.data.profile import Profile
 from hpfilter_train.data.series import Series
 from hpfilter_train.data.splits import Holdout
 from hpfilter_train.errors import InputError, spelled
+from hpfilter_train.methods.blend.method import Blend
 from hpfilter_train.methods.bounds import NotBelowZero
 from hpfilter_train.methods.error_bars import with_gaussian_band
 from hpfilter_train.methods.error_model import ErrorModel
 from hpfilter_train.methods.method import Explanation, Method
-from hpfilter_train.methods.scoring import tune_whittaker
+from hpfilter_train.methods.scoring import absolute_errors, predict_hidden, tune_whittaker
 from hpfilter_train.models.calibration import Calibration, choose_shares, fit_errors, tune_fallback
 from hpfilter_train.models.checkpoint import network_weights
 from hpfilter_train.models.encoder_limit import DeclaresLongest
 from hpfilter_train.models.familiarity import warn_if_unfamiliar
+from hpfilter_train.models.guide import Guide
+from hpfilter_train.models.on_the_blend import OnTheBlend
 from hpfilter_train.models.reconstructor import Reconstructor, example_batch
+from hpfilter_train.models.shares import choose_correction, shared
 
 # The steps that an encoder gets at once, unless it names its own `longest`.
 LONGEST = 16384
 DRAWS_AT_ONCE = 16
 CALIBRATION_CELLS = 4_000_000
+# Beside the blend, the network alone is calibrated only for series that are too short for that.
+CALIBRATION_CELLS_BESIDE_BLEND = 200_000
 
 
 @runtime_checkable
@@ -92,14 +98,62 @@ class TrainedModel:
     def can_sample(self) -> bool:
         return isinstance(self.network.head, SamplingHead)
 
-    def method(self, *, std: bool = False, level: float | None = None, draws: Draws | None = None) -> Method:
-        """The model as a way to fill series in their own units, with error bars, a band or drawn curves on request."""
+    @property
+    def corrects_the_blend(self) -> bool:
+        return bool(self.profile.members)
+
+    def method(
+        self, blend: Blend, *, std: bool = False, level: float | None = None, draws: Draws | None = None
+    ) -> Method:
+        """The model as a way to fill series in their own units, with error bars, a band or drawn curves on request.
+
+        `blend` is the one that suits the data. Only a model that was trained on top of the blend uses it.
+        """
+        alone = self.alone(std=std, level=level, draws=draws)
+        if not self.corrects_the_blend:
+            return alone
+        if std or level is not None:
+            blend = blend.with_error_bars(level)
+        return OnTheBlend(blend, self.correction, alone, self._uses_correction)
+
+    def alone(self, *, std: bool = False, level: float | None = None, draws: Draws | None = None) -> Method:
+        """The network without the blend, as an export holds it."""
         errors = self.error_model() if std or level is not None else None
         return with_gaussian_band(NotBelowZero(_NetworkFill(self, errors, draws)), level)
 
+    @property
+    def _uses_correction(self) -> bool:
+        """Before validation has chosen the shares, all of it is used."""
+        return not self.calibration.correction or bool(np.any(self.calibration.correction))
+
+    def correction(self, guide: Guide) -> np.ndarray:
+        """What is added to each entry of the blend's draft."""
+        if not self._uses_correction:
+            return np.zeros_like(guide.draft.blended)
+        step = self._whole_correction(guide)
+        return shared(step, guide, self.calibration.correction) if self.calibration.correction else step
+
+    def _whole_correction(self, guide: Guide) -> np.ndarray:
+        series = guide.as_input(self.profile)
+        return guide.step_towards(self.reconstruct(series) - series.blend, self.profile)
+
+    def calibrate_correction(self, guide: Guide, validation: Holdout) -> Estimate:
+        """Choose how much of the correction to use, after `calibrate`. Returns the fill of the validation series.
+
+        `validation` is in the data's own units, and `guide` is of its series.
+        """
+        std = self.profile.normalization.std
+        step = self._whole_correction(guide)
+        shares = choose_correction(guide, step, validation, std)
+        estimate = guide.estimate(shared(step, guide, shares))
+        fits = {"model": estimate, "blend": guide.estimate(), "alone": predict_hidden(self.alone(), validation)}
+        errors = {name: float(np.nanmean(absolute_errors(fit.mean, validation, std))) for name, fit in fits.items()}
+        self._adopt(replace(self.calibration, correction=shares, validation_errors=errors))
+        return estimate
+
     def calibrate(self, validation: Holdout) -> None:
         """Tune the baseline smoother, a mixing head's shares and the error bars on held-out cells."""
-        holdout = validation.thinned(CALIBRATION_CELLS)
+        holdout = validation.thinned(CALIBRATION_CELLS_BESIDE_BLEND if self.corrects_the_blend else CALIBRATION_CELLS)
         unit = self.profile.normalization.unit
         fallback = tune_fallback(holdout, unit)
         found = Calibration(tune_whittaker(holdout, unit).alpha, fallback.alphas)

@@ -24,14 +24,18 @@ from hpfilter_train.data.profile import Profile
 from hpfilter_train.data.series import Series
 from hpfilter_train.data.splits import CellSplit, DateSplit, Holdout, Split, TimeSplit
 from hpfilter_train.errors import spelled
+from hpfilter_train.models.guide import Guide
 from hpfilter_train.training.module import ReconstructionModule
 from hpfilter_train.training.parts import built_in, section_of
+from hpfilter_train.training.rounds import blend_of
 from hpfilter_train.training.streaming import stacked
 from hpfilter_train.training.task import Task, TaskSettings, TrainingSource, call_data_target
 from hpfilter_train.training.transfer import as_input, in_order_of
 
 # Longer series are scored in pieces of this many steps.
 LONGEST_SCORED = 1024
+# Beside the blend, one batch in this many goes without it, so that the network can also fill by itself.
+ALONE_EVERY = 4
 
 
 class ReconstructionData(LightningDataModule):
@@ -47,6 +51,7 @@ class ReconstructionData(LightningDataModule):
         validation_cells: About how many cells are looked at after each epoch. The test looks at all.
         seed: Of the windows and masks. The held-out cells do not depend on it.
         kind, bounds: What each channel measures, and its limits, as for `fill`. The model remembers them.
+        blend_rounds: Above 0, the network learns to correct the fill without training, on this many masks.
         earlier: For fine-tuning: the profile of a model whose weights must fit the model for these data.
         options: The reader options of `fill`, `times` for an array, and `max_series` to use a fixed sample.
 
@@ -72,6 +77,7 @@ class ReconstructionData(LightningDataModule):
         seed: int = 0,
         kind: object = None,
         bounds: object = None,
+        blend_rounds: int = 0,
         earlier: Profile | None = None,
         **options: object,
     ) -> None:
@@ -87,8 +93,9 @@ class ReconstructionData(LightningDataModule):
             seed=seed,
             kind=kind,
             bounds=bounds,
+            blend_rounds=blend_rounds,
         )
-        self._source = TrainingSource.of(data, options)
+        self._source = TrainingSource.of(data, options, neighbours=blend_rounds > 0)
         self._file_options = _file_options(data, options)
         self.task = Task.new(self._source, self.settings, earlier)
         self._warn_of_shared_dates()
@@ -118,6 +125,7 @@ class ReconstructionData(LightningDataModule):
     def description(self) -> dict[str, Any]:
         """The `data` and `masking` sections that a checkpoint records."""
         data = {"window": self.settings.window, "split": section_of(self.settings.split), **self._file_options}
+        data["blend_rounds"] = self.settings.blend_rounds
         return {"data": data, "masking": section_of(self.settings.masking)}
 
     def setup(self, stage: str) -> None:
@@ -139,13 +147,23 @@ class ReconstructionData(LightningDataModule):
         epoch = 0
         if self.trainer is not None and not self.trainer.overfit_batches:  # type: ignore[attr-defined]
             epoch = self.trainer.current_epoch
-        return self.task.sampler(np.random.default_rng([self.settings.seed, epoch, self._rank, index]))
+        rng = np.random.default_rng([self.settings.seed, epoch, self._rank, index])
+        if self.task.on_blend is None or index % ALONE_EVERY == 1:
+            return self.task.sampler(rng)
+        return self.task.on_blend.sampler(rng)
 
     def val_dataloader(self) -> Iterable[Batch]:
-        return self._scored(self.task.validation.thinned(self.settings.validation_cells))
+        on_blend = self.task.on_blend
+        holdout = self.task.validation if on_blend is None else on_blend.validation.as_input(self.profile)
+        return self._scored(holdout.thinned(self.settings.validation_cells))
 
     def test_dataloader(self) -> Iterable[Batch]:
-        return self._scored(self.task.test)
+        if self.task.on_blend is None:
+            return self._scored(self.task.test)
+        series = self.task.split.test.series
+        guide = Guide.learn(blend_of(series), series)
+        assert guide is not None, "the test series hold all that the validation series do"
+        return self._scored(Holdout(guide.as_input(self.profile), self.task.test.target))
 
     def predict_dataloader(self) -> Iterable[Batch]:
         """Whole series with all their observations, in order. Several ranks take the batches in turn."""

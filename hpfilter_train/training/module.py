@@ -126,12 +126,12 @@ class ReconstructionModule(LightningModule):
         return super().load_from_checkpoint(path, *args, **stored | options)
 
     def calibrate(self, datamodule: ReconstructionData) -> None:
-        """Fit the error bars, and the mixture of `head="auto"`, on the validation cells.
+        """Fit the error bars, the mixture of `head="auto"` and the share of a correction on the validation cells.
 
         Checkpoints hold the result until the next training step.
         """
         model = TrainedModel(self.description() | {"state_dict": self.state_dict()}, self.device)
-        model.calibrate(datamodule.task_for(self.profile).validation)
+        datamodule.task_for(self.profile).calibrate(model)
         self._calibration = model.calibration.to_plain()
 
     def forward(self, batch: Batch) -> Tensor:

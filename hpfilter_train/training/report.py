@@ -1,32 +1,37 @@
 """The end of a run: calibrate the best checkpoint on validation, then score and plot it on the test cells."""
 
+import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 
 from hpfilter_train.data.estimate import Estimate
-from hpfilter_train.data.splits import Holdout
+from hpfilter_train.data.gaps import gap_ends
+from hpfilter_train.data.splits import Holdout, Split
 from hpfilter_train.data.synthetic import SeriesWithTruth
+from hpfilter_train.filling.evaluation import LEVEL, error_table
 from hpfilter_train.methods.linear import Linear
 from hpfilter_train.methods.method import Method
-from hpfilter_train.methods.scoring import coverage, predict_hidden
+from hpfilter_train.methods.scoring import absolute_errors, coverage, predict_hidden
 from hpfilter_train.methods.whittaker import Whittaker
 from hpfilter_train.models.checkpoint import find_checkpoint, read_checkpoint, write_checkpoint
+from hpfilter_train.models.guide import Guide
 from hpfilter_train.models.trained import TrainedModel
 from hpfilter_train.training.diagnosis import GuardError
 from hpfilter_train.training.metrics import HiddenErrors, OwnMetrics
 from hpfilter_train.training.pictures import plot_tests
 from hpfilter_train.training.records import write_mapping
+from hpfilter_train.training.rounds import blend_of
 from hpfilter_train.training.storage import logged_with
+from hpfilter_train.training.summary import summary
 from hpfilter_train.training.task import Task
 
 # Enough to notice a network that has diverged, before the calibration trips over it.
 CHECKED_CELLS = 100_000
-# If plain smoothing has this share of the mixture, the report says so.
-MOSTLY = 0.5
 
 
 @dataclass
@@ -44,10 +49,12 @@ def finish_run(folder: Path, task: Task, device: torch.device) -> Report:
     model = TrainedModel(checkpoint, device)
     if not np.isfinite(model.reconstruct(task.validation.thinned(CHECKED_CELLS).series)).all():
         raise GuardError("Even the best checkpoint gives values that are not finite. Lower optimizer.lr.")
-    model.calibrate(task.validation)
+    validation, validation_fill = task.calibrate(model)
     write_checkpoint(checkpoint | {"calibration": model.calibration.to_plain()}, path)
 
-    metrics, estimate = _evaluate(model, task)
+    tested = _Tested.of(model, task)
+    metrics = _score("val", model, validation, validation_fill) | _evaluate(model, task, tested)
+    estimate = tested.model
     # Such as what the user's callbacks have logged.
     for name, value in logged_with(checkpoint).items():
         metrics.setdefault(name, value)
@@ -55,35 +62,89 @@ def finish_run(folder: Path, task: Task, device: torch.device) -> Report:
 
     scaling = task.profile.normalization
     assert estimate.std is not None
-    plots = plot_tests(folder / "plots", model, task.test, scaling.apply(estimate.mean), estimate.std / scaling.scale)
-    return Report(metrics, plots, path, _summary(metrics, model.calibration.shares))
+    plots = plot_tests(
+        folder / "plots", model, tested.inputs, scaling.apply(estimate.mean), estimate.std / scaling.scale
+    )
+    return Report(metrics, plots, path, summary(metrics, model.calibration))
 
 
-def _evaluate(model: TrainedModel, task: Task) -> tuple[dict[str, float], Estimate]:
-    """The metrics of the model and the baselines, and the model's estimate of the test series."""
-    validation, test = task.split.validation, task.split.test
+@dataclass(frozen=True)
+class _Tested:
+    """The fills of the test series, in their own units."""
+
+    model: Estimate
+    blend: Estimate | None
+    inputs: Holdout  # as the network took them
+
+    @classmethod
+    def of(cls, model: TrainedModel, task: Task) -> "_Tested":
+        test = task.split.test
+        level = task.profile.normalization.mean
+        if not model.corrects_the_blend:
+            return cls(predict_hidden(model.alone(std=True), test, level), None, task.test)
+        with warnings.catch_warnings():
+            # The blend's warnings would be about the gaps that the split has made.
+            warnings.simplefilter("ignore")
+            guide = Guide.learn(blend_of(test.series).with_error_bars(LEVEL), test.series)
+        assert guide is not None, "the test series hold all that the validation series do"
+        own, blend = (
+            replace(estimate, mean=np.where(np.isnan(estimate.mean), level, estimate.mean))
+            for estimate in (guide.estimate(model.correction(guide)), guide.estimate())
+        )
+        return cls(own, blend, Holdout(guide.as_input(task.profile), task.test.target))
+
+
+def _evaluate(model: TrainedModel, task: Task, tested: _Tested) -> dict[str, float]:
+    """The metrics of the model and the baselines on the test cells."""
+    test = task.split.test
     alpha = model.calibration.whittaker_alpha
     assert alpha is not None
-    methods: dict[str, Method] = {
-        "test": model.method(std=True),
-        "baseline/linear": Linear(),
-        "baseline/whittaker": Whittaker(alpha),
-    }
+    methods: dict[str, Method] = {"baseline/linear": Linear(), "baseline/whittaker": Whittaker(alpha)}
     level = task.profile.normalization.mean
-    estimates = {name: predict_hidden(method, test, level) for name, method in methods.items()}
-    metrics = _score("val", model, validation, predict_hidden(model.method(), validation))
+    estimates = {"test": tested.model}
+    estimates |= {name: predict_hidden(method, test, level) for name, method in methods.items()}
+    metrics: dict[str, float] = {}
+    if tested.blend is not None:
+        estimates["baseline/blend"] = tested.blend
+        metrics |= _by_gap_length(estimates, test, task.profile.normalization.std) | _longest_gaps(task.split)
+        metrics["model/correction"] = float(np.max(model.calibration.correction))
     for name, estimate in estimates.items():
         metrics |= _score(name, model, test, estimate)
         if isinstance(test.series, SeriesWithTruth) and test.series.truth.shape == test.target.shape:
             clean = Holdout(test.series, np.where(test.hidden, test.series.truth, np.nan))
             metrics[f"{name}/truth_mae"] = _score(name, model, clean, estimate)[f"{name}/mae"]
-    own = estimates["test"]
-    assert own.std is not None
-    metrics["test/coverage"] = coverage(test, own.mean, own.std)
+    metrics["test/coverage"] = _coverage(tested.model, test)
     metrics["baseline/whittaker/alpha"] = alpha
     metrics["model/parameters"] = sum(parameter.numel() for parameter in model.network.parameters())
     metrics |= {f"model/share/{name}": share for name, share in model.calibration.shares.items()}
-    return metrics, own
+    return metrics
+
+
+def _coverage(estimate: Estimate, test: Holdout) -> float:
+    if estimate.lower is not None and estimate.upper is not None:
+        return float(((estimate.lower <= test.target) & (test.target <= estimate.upper))[test.hidden].mean())
+    assert estimate.std is not None
+    return coverage(test, estimate.mean, estimate.std)
+
+
+def _by_gap_length(estimates: Mapping[str, Estimate], test: Holdout, std: np.ndarray) -> dict[str, float]:
+    errors = {name: absolute_errors(estimate.mean, test, std) for name, estimate in estimates.items()}
+    table = error_table(pd.DataFrame(errors, dtype=float), test).loc["gap in steps"]
+    metrics = {f"{name}/gap/{gap}/mae": float(table.at[gap, name]) for name in estimates for gap in table.index}
+    return metrics | {f"test/gap/{gap}/cells": int(table.at[gap, "cells"]) for gap in table.index}
+
+
+def _longest_gaps(split: Split) -> dict[str, float]:
+    """In steps, of the data as they came and of the gaps that hold test cells."""
+    series = split.test.series
+    whole = series.observed | split.test.hidden
+    real = (np.arange(whole.shape[1]) < series.length_of_each()[:, None])[..., None]
+    own = ~whole & real & whole.any(axis=1, keepdims=True)
+    found = {}
+    for name, observed, cells in (("data", whole | ~real, own), ("test", series.observed | ~real, split.test.hidden)):
+        before, after = gap_ends(observed, series.times)
+        found[f"{name}/longest_gap"] = float((after - before)[cells].max(initial=0))
+    return found
 
 
 def _score(prefix: str, model: TrainedModel, holdout: Holdout, estimate: Estimate) -> dict[str, float]:
@@ -95,24 +156,3 @@ def _score(prefix: str, model: TrainedModel, holdout: Holdout, estimate: Estimat
     for measures in (errors, own):
         measures.update(fit, target, torch.from_numpy(holdout.hidden))
     return {f"{prefix}/{name}": float(value) for name, value in (errors.compute() | own.compute()).items()}
-
-
-def _summary(metrics: Mapping[str, float], shares: Mapping[str, float]) -> str:
-    rows = {
-        "model": "test",
-        f"Whittaker, alpha {metrics['baseline/whittaker/alpha']:.3g}": "baseline/whittaker",
-        "linear": "baseline/linear",
-    }
-    linear = metrics["baseline/linear/mae"]
-    lines = [f"{'On the hidden test cells':<28}{'MAE':>8}{'RMSE':>8}{'MAE ÷ linear':>14}"]
-    for label, key in rows.items():
-        mae = metrics[f"{key}/mae"]
-        ratio = mae / linear if linear else np.nan
-        lines.append(f"{label:<28}{mae:8.4f}{metrics[f'{key}/rmse']:8.4f}{ratio:14.3f}")
-    lines.append(f"Errors are in training standard deviations. The 95% band covers {metrics['test/coverage']:.1%}.")
-    if "linear" in shares:
-        mixture = ", ".join(f"{share:.0%} {name}" for name, share in shares.items())
-        lines.append(f"Validation chose this mixture: {mixture}.")
-        if shares["whittaker"] + shares["linear"] >= MOSTLY:
-            lines.append("The data do not support the network, so the model falls back mostly on plain smoothing.")
-    return "\n".join(lines)

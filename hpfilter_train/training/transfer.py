@@ -47,8 +47,8 @@ def _columns(kind: str, wanted: tuple[str, ...], names: tuple[str, ...], by_posi
 
 
 def continued_profile(earlier: Profile, new: Profile) -> Profile:
-    """The new data's names, scales and step, with the calendar features that the earlier weights expect."""
-    return replace(new, periods=earlier.periods, seasonal=earlier.seasonal)
+    """The new data's names, scales and step, with the calendar features and members that the earlier weights expect."""
+    return replace(new, periods=earlier.periods, seasonal=earlier.seasonal, members=earlier.members)
 
 
 def load_weights(network: Reconstructor, path: Path) -> None:

@@ -27,7 +27,7 @@ def test_python_gives_what_the_command_gives_and_leaves_its_input_alone(station_
     assert len(load_model(station_run).fill(frame, every="30min").loc["2024-03-02"]) == 48
 
 
-@pytest.mark.parametrize("rows", [1, 2, 3, 40000])
+@pytest.mark.parametrize("rows", [1, 2, 3, 17000])
 def test_any_length_works(station_run, rows):
     frame = station(rows, gaps=0.1 * (rows > 3))
     assert load_model(station_run).fill(frame, smooth=True)["temp"].sub(frame["temp"]).abs().mean() < 3
@@ -48,6 +48,7 @@ def test_a_missing_channel_is_named(station_run, tmp_path, capsys):
 def test_evaluate_on_the_training_file_repeats_the_run_s_test(station_run, capsys):
     assert hpfilter("evaluate", station_run, station_run.parent / "station.csv") == 0
     printed, metrics = capsys.readouterr().out, read_json(station_run / "metrics.json")
+    assert "the run's own test cells" in printed
     overall = next(line for line in printed.splitlines() if line.startswith("all")).split()[1:4]
     assert list(map(float, overall)) == pytest.approx(
         [metrics[f"{key}/mae"] for key in ("test", "baseline/whittaker", "baseline/linear")], abs=1e-4

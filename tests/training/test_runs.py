@@ -43,7 +43,7 @@ def test_a_run_writes_its_folder_table_and_wandb_run(tmp_path, capsys):
     assert history["step"].tolist() == [3, 6]
     assert len(list(tmp_path.glob("plots/*.png"))) == 3
     checkpoint = torch.load(tmp_path / "checkpoints" / "best.ckpt", weights_only=True)
-    assert (checkpoint["format_version"], checkpoint["config"]["name"]) == (1, "synthetic")
+    assert (checkpoint["format_version"], checkpoint["config"]["name"]) == (2, "synthetic")
     assert checkpoint["profile"]["channels"] == ["channel0", "channel1"]
     logged = json.dumps(wandb_run(tmp_path, "summary"))
     wanted = ("baseline/linear/mae", "val/log10_alpha", "train/loss", "reconstruction0", "commit", "ConvEncoder")
@@ -60,18 +60,20 @@ def test_the_seed_fixes_the_result_and_never_the_hidden_cells(tmp_path, without_
     assert all(first[key] == other[key] for key in first if key.startswith("baseline"))
 
 
-@pytest.mark.parametrize("held_out", [(0,), (0, 2)], ids=["test", "test and validation"])
-def test_held_out_values_change_no_trained_weight(tmp_path, monkeypatch, held_out, without_plots):
+@pytest.mark.parametrize("with_validation", [False, True], ids=["test", "test and validation"])
+def test_held_out_values_change_no_trained_weight(tmp_path, monkeypatch, with_validation, without_plots):
     assert train(tmp_path / "a", "data.max_series=8", "head=auto") == 0
     assert_trained(tmp_path / "a")
     series = data.load_sentinel2(8)
-    values = np.where(np.isin(np.arange(140) % 5, held_out)[:, None], series.values * 1.5 + 7, series.values)
+    split = data.CloudSplit()(series)
+    changed = split.test.hidden | (split.validation.hidden & with_validation)
+    values = np.where(changed, series.values * 1.5 + 7, series.values)
     monkeypatch.setattr(data, "load_sentinel2", lambda max_series: replace(series, values=values))
     assert train(tmp_path / "b", "data.max_series=8", "head=auto") == 0
     assert_same_weights(tmp_path / "a", tmp_path / "b")
     first, second = (torch.load(tmp_path / name / "checkpoints" / "best.ckpt", weights_only=True) for name in "ab")
     assert first["profile"] == second["profile"]
-    assert (first["calibration"] == second["calibration"]) == (held_out == (0,))
+    assert (first["calibration"] == second["calibration"]) != with_validation
     assert (
         read_json(tmp_path / "a" / "metrics.json")["test/mae"] != read_json(tmp_path / "b" / "metrics.json")["test/mae"]
     )
@@ -81,6 +83,7 @@ def test_with_too_few_data_the_model_falls_back_and_says_so(tmp_path, capsys):
     walk = np.random.default_rng(0).normal(size=40).cumsum()
     pd.DataFrame({"t": range(40), "a": walk}).to_csv(tmp_path / "few.csv", index=False)
     overfit = ["data.steps_per_epoch=100", "trainer.max_epochs=1", "encoder.width=32"]
+    overfit += ["head=auto", "data.blend_rounds=0"]
     assert train(tmp_path / "run", "experiment=satellite", f"data.path={tmp_path / 'few.csv'}", *overfit) == 0
     assert "falls back" in capsys.readouterr().out
 

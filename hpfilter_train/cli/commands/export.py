@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
     import torch
 
     from hpfilter_train.filling.objects import load_model
-    from hpfilter_train.models.export import CALLS, export_model
+    from hpfilter_train.models.export import CALLS, export_model, what_is_left_out
 
     if args.output.suffix != ".pt2":
         raise InputError(
@@ -35,3 +35,5 @@ def run(args: argparse.Namespace) -> None:
     dtype = torch.float64 if args.dtype == "float64" else torch.float32
     worst = export_model(model, args.output, dtype, smooth=args.smooth, compiled=args.compile)
     print(f"Wrote {args.output}. Reloaded, it matches the model over {CALLS} calls to {worst:.1e} standard deviations.")
+    if model.corrects_the_blend:
+        print(what_is_left_out(model))
