@@ -46,8 +46,9 @@ class Block:
         row, step = divmod(int(rng.choice(seen)), steps)
         kept_steps = min(steps, max(fewest_steps, cells // (count * channels)))
         first = int(np.clip(step - kept_steps // 2, 0, steps - kept_steps))
+        distance: np.ndarray
         if series.positions is None:
-            distance = rng.random(count)
+            distance = rng.uniform(size=(count,))
             distance[row] = 0
         else:
             distance = np.abs(series.positions - series.positions[row]).max(axis=1).astype(float)

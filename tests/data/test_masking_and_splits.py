@@ -4,6 +4,7 @@ import pytest
 from hpfilter_train import data
 from hpfilter_train.data.sampling import WindowSampler
 from hpfilter_train.data.splits import hold_out
+from hpfilter_train.io.loaders import SENTINEL2
 
 MASKINGS = [data.CellMasking, data.DateMasking, data.RunMasking, data.DateRunMasking, data.MixedMasking]
 
@@ -50,7 +51,7 @@ def test_the_bundled_cube_is_clear_where_its_classes_say():
     series = data.load_sentinel2()
     assert series.values.shape == (2500, 140, 4)
     assert series.channels == ("B3", "B4", "B8A", "B11")
-    with np.load(data.sources.SENTINEL2) as stored:
+    with np.load(SENTINEL2) as stored:
         assert not series.observed.any(2).T.ravel()[~np.isin(stored["scl"], [4, 5, 6, 7]).ravel()].any()
 
 

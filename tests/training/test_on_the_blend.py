@@ -146,6 +146,13 @@ def test_a_model_of_pixels_fills_a_cube_one_series_and_each_alone(tmp_path):
     np.testing.assert_allclose(each["red"].isel(x=0), one["red"], atol=1e-4)
 
 
+def test_init_keeps_the_blend_of_its_run(station_run, tmp_path):
+    station(100).to_csv(tmp_path / "in.csv", index=False)
+    run = ["experiment=sensors", f"data.path={tmp_path / 'in.csv'}", "data.covariates=sun", "encoder.width=16"]
+    assert train(tmp_path / "run", *run, f"init={station_run}") == 0
+    assert load_model(tmp_path / "run").profile.members == load_model(station_run).profile.members != ()
+
+
 def test_evaluate_says_when_it_cannot_use_the_run_s_split(station_run, tmp_path, capsys):
     assert hpfilter("evaluate", station_run, station_run.parent / "station.csv", "--rate", 0.2) == 0
     assert "has trained on many of these cells" in capsys.readouterr().out

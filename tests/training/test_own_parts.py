@@ -125,11 +125,18 @@ def test_fast_dev_run_goes_through_a_whole_run_with_one_step(tmp_path):
     assert not (tmp_path / "wandb").exists()
 
 
-def test_init_fine_tunes_a_run_on_new_data(tmp_path, station_run, capsys):
+def test_init_fine_tunes_a_run_on_new_data(tmp_path, capsys):
+    # Without the blend, since that would leave a new network little to catch up on.
+    alone = ["experiment=sensors", "data.blend_rounds=0", "data.covariates=sun", "optimizer.lr=0.006"]
+    station_run = tmp_path / "earlier"
+    station(1500).to_csv(tmp_path / "old.csv", index=False)
+    longer = ["data.steps_per_epoch=60", "data.batch_size=8", "encoder.width=16"]
+    assert train(station_run, *alone, f"data.path={tmp_path / 'old.csv'}", *longer) == 0
+
     # Another site: in other units and another order, and too short to show the weekly cycle.
     frame = station(300, seed=5)[["time", "rh", "sun", "temp"]]
     frame.assign(temp=frame["temp"] * 1.8 + 32).to_csv(tmp_path / "new.csv", index=False)
-    data = ["experiment=sensors", f"data.path={tmp_path / 'new.csv'}", "data.covariates=sun", "encoder.width=16"]
+    data = [*alone[:-1], f"data.path={tmp_path / 'new.csv'}", "encoder.width=16"]
     assert train(tmp_path / "scratch", *data) == 0
     assert train(tmp_path / "frozen", *data, f"init={station_run}", "optimizer.lr=0") == 0
     earlier, frozen = checkpoint_of(station_run, "best"), checkpoint_of(tmp_path / "frozen")
