@@ -1,4 +1,4 @@
-"""Trains and scores everything in docs/accuracy.md, and prints its tables. Run it again to go on after a break.
+"""Trains and scores the models without the blend in docs/accuracy.md. Run it again to go on after a break.
 
 python -m benchmarks.accuracy DATA_FOLDER [--jobs 2] [--only REGEX]
 """
@@ -30,24 +30,26 @@ class Case(NamedTuple):
     label: str
     overrides: str
     published: float | None
-    target: float
 
 
 def _sensors(experiment: str, path: str, rate: float) -> str:
     return f"experiment={experiment} data.path={{data}}/{path} data.split.rate={rate}"
 
 
+# A model of pixels that sees one series at a time, with whole dates held out.
+ALONE = (
+    "experiment=satellite data.blend_rounds=0 head=auto masking=dates encoder.width=48 trainer.max_epochs=8 "
+    "data.split._target_=hpfilter_train.data.DateSplit"
+)
 CASES = {
-    "etth1-10": Case("ETTh1, 10%", _sensors("etth1", "ett/ETTh1.csv", 0.1), 0.73, 0.47),
-    "etth1-50": Case("ETTh1, 50%", _sensors("etth1", "ett/ETTh1.csv", 0.5), 0.84, 0.63),
-    "beijing-10": Case("Beijing, 10%", _sensors("beijing", "beijing", 0.1), 0.91, 0.68),
-    "beijing-50": Case("Beijing, 50%", _sensors("beijing", "beijing", 0.5), 0.87, 0.72),
-    "physionet": Case("PhysioNet 2012, 10%", _sensors("physionet2012", "physionet2012/set-a.tar.gz", 0.1), 0.69, 0.66),
-    "sentinel2": Case("Bundled Sentinel-2", "experiment=satellite data=sentinel2", None, 0.80),
-    "harvard": Case(
-        "Harvard Forest", "experiment=satellite data.path={data}/satellite/harvard_forest_landsat.npz", None, 0.80
-    ),
-    "slovenia": Case("Slovenia NDVI", "experiment=satellite data.path={data}/satellite/slovenia_ndvi.npz", None, 0.99),
+    "etth1-10": Case("ETTh1, 10%", _sensors("etth1", "ett/ETTh1.csv", 0.1), 0.73),
+    "etth1-50": Case("ETTh1, 50%", _sensors("etth1", "ett/ETTh1.csv", 0.5), 0.84),
+    "beijing-10": Case("Beijing, 10%", _sensors("beijing", "beijing", 0.1), 0.91),
+    "beijing-50": Case("Beijing, 50%", _sensors("beijing", "beijing", 0.5), 0.87),
+    "physionet": Case("PhysioNet 2012, 10%", _sensors("physionet2012", "physionet2012/set-a.tar.gz", 0.1), 0.69),
+    "sentinel2": Case("Bundled Sentinel-2", f"{ALONE} data=sentinel2", None),
+    "harvard": Case("Harvard Forest", f"{ALONE} data.path={{data}}/satellite/harvard_forest_landsat.npz", None),
+    "slovenia": Case("Slovenia NDVI", f"{ALONE} data.path={{data}}/satellite/slovenia_ndvi.npz", None),
 }
 SEASONS = f"{CASES['harvard'].overrides} data.split.months=3 masking=date_runs"
 
@@ -66,15 +68,17 @@ def plan() -> dict[str, str]:
     for seed in range(3):
         for head in ("auto", "weights", "seasonal"):
             runs[f"seasons/{head}{seed}"] = f"{SEASONS} head={head} seed={seed} data.split.offset={2 * seed}"
-    runs["sentinel2/variational"] = "experiment=variational"
+    runs["sentinel2/variational"] = "experiment=variational data.split._target_=hpfilter_train.data.DateSplit"
     return runs
 
 
 def run(folder: Path, overrides: list[str], threads: int) -> None:
     variables = os.environ | {"OMP_NUM_THREADS": str(threads)}
     if not (folder / "metrics.json").exists():
+        # A later override replaces an earlier one of the same key.
+        latest = {override.partition("=")[0]: override for override in overrides}
         fresh = [
-            *overrides,
+            *latest.values(),
             "logger=none",
             "trainer=cpu",
             "trainer.enable_progress_bar=false",
@@ -105,47 +109,39 @@ def cell(value: float | None, form: str = ".3f") -> str:
 
 
 def report(out: Path) -> None:
-    header(
-        "Data", "Model", "Runs", "Target", "Best published", "Tuned smoother", "Coverage", "Parameters", "Training, s"
-    )
+    first = {name: read(out / name / "default0") for name in CASES}
+    _report_runs(out)
+    _report_peers(out, first)
+    _report_heads(out, first)
+
+
+def _report_runs(out: Path) -> None:
+    header("Data", "Model", "Runs", "Best published", "Coverage", "Parameters")
     for name, case in CASES.items():
         if runs := [found for seed in range(3) if (found := read(out / name / f"default{seed}"))]:
-            model, smoother, covered, seconds = (
-                mean(one[key] for one in runs) for key in ("test", "baseline/whittaker", "test/coverage", "seconds")
-            )
-            each, size = ", ".join(cell(one["test"]) for one in runs), f"{runs[0]['model/parameters']:,}"
-            limits = cell(case.target, ".2f"), cell(case.published, ".2f")
-            row(case.label, f"**{model:.3f}**", each, *limits, cell(smoother), f"{covered:.1%}", size, f"{seconds:.0f}")
+            error = mean(one["test"] for one in runs)
+            covered = mean(one["test/coverage"] for one in runs)
+            each = ", ".join(cell(one["test"]) for one in runs)
+            size = f"{runs[0]['model/parameters']:,}"
+            row(case.label, cell(error), each, cell(case.published, ".2f"), f"{covered:.1%}", size)
 
-    peers = {
-        "Model": "test",
-        "Tuned smoother": "baseline/whittaker",
-        "REML": "reml",
-        "REML, order 1": "reml1",
-        "Robust": "robust",
-        "SAITS": "saits",
-    }
-    first = {name: read(out / name / "default0") for name in CASES}
-    header("Data", "Linear MAE", *peers, "Paper-style", "REML coverage")
+
+def _report_peers(out: Path, first: dict[str, dict[str, Any]]) -> None:
+    peers = {"Model": "test", "SAITS": "saits", "Tuned smoother": "baseline/whittaker", "Robust": "robust"}
+    header("Data", "Linear MAE", *peers, "Paper-style")
     for name, case in CASES.items():
         ratios = [*map(first[name].get, peers.values()), read(out / name / "paper").get("test")]
-        row(
-            case.label,
-            cell(first[name].get("baseline/linear/mae")),
-            *map(cell, ratios),
-            cell(first[name].get("reml/coverage"), ".1%"),
-        )
+        row(case.label, cell(first[name].get("baseline/linear/mae")), *map(cell, ratios))
     header("Series per second", "Linear", *peers)
     for name, case in CASES.items():
-        row(
-            case.label, *(cell(first[name].get(f"{key}/speed"), ",.0f") for key in ("baseline/linear", *peers.values()))
-        )
+        speeds = [first[name].get(f"{key}/speed") for key in ("baseline/linear", *peers.values())]
+        row(case.label, *(cell(speed, ",.0f") for speed in speeds))
     for name in WITH_SAITS:
-        print(
-            f"\nSAITS on {name}:",
-            {key: round(value) for key, value in first[name].items() if key in ("saits/parameters", "saits/seconds")},
-        )
+        size, seconds = (cell(first[name].get(f"saits/{key}"), ",.0f") for key in ("parameters", "seconds"))
+        print(f"\nSAITS on {name}: {size} parameters, trained for {seconds} s")
 
+
+def _report_heads(out: Path, first: dict[str, dict[str, Any]]) -> None:
     header("Head", *HEADS, "Default")
     for name, case in CASES.items():
         found = {head: read(out / name / head) for head in HEADS}

@@ -100,7 +100,6 @@ def main() -> None:
     found: dict[str, float] = {}
     methods: dict[str, Method] = {
         "test": model.method(blend_of(test.series)).fit(test.series),
-        "baseline/blend": blend_of(test.series).fit(test.series),
         "baseline/linear": Linear(),
         "baseline/whittaker": Whittaker(model.calibration.whittaker_alpha),
         "robust": tuned_robust(task.split.validation, scaling),
