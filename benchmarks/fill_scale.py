@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -57,16 +58,20 @@ def write_cube(path: Path, rows: int, chunks: tuple[int, int, int], cloud_size: 
     xr.Dataset({"ndvi": (("time", "y", "x"), values)}, {"time": dates}).to_zarr(path, zarr_format=2)
 
 
-def measure(command: list[str | Path]) -> tuple[float, float]:
-    """Seconds, and the peak resident memory in GB."""
-    start, process = (
-        time.perf_counter(),
-        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL),
-    )
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    memory: float  # the peak, in GB
+
+
+def measure(command: list[str | Path]) -> Cost:
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"{command[-3:]} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    memory = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, memory)
 
 
 def cubes(folder: Path) -> None:
@@ -74,10 +79,10 @@ def cubes(folder: Path) -> None:
     source, ours, theirs = (folder / f"{name}.zarr" for name in ("in", "ours", "theirs"))
     for rows, by_date in ((ROWS // 10, False), (ROWS, False), (ROWS, True)):
         write_cube(source, rows, (1, rows, WIDTH) if by_date else (DATES, 128, 128))
-        elapsed, memory = measure([*COMMAND, source, ours, "--alpha", "10"])
+        elapsed, _, memory = measure([*COMMAND, source, ours, "--alpha", "10"])
         compared: list[object] = ["–", "–"]
         if not by_date:
-            peer = measure([sys.executable, "-c", PEER, source, theirs])[0]
+            peer = measure([sys.executable, "-c", PEER, source, theirs]).seconds
             corners = (xr.open_zarr(path)["ndvi"][:, :50, :50].values for path in (ours, theirs))
             np.testing.assert_allclose(*corners, atol=1e-4)
             compared = [peer, peer / elapsed]
@@ -88,21 +93,21 @@ def cubes(folder: Path) -> None:
 
 def blend(folder: Path) -> None:
     """The default fill beside `--order 2`, on cubes with clouds."""
-    header("Zarr cube with clouds", "Default, seconds", "Peak memory, GB", "`--order 2`, seconds", "Ratio")
+    header("Zarr cube with clouds", "Default, CPU seconds", "Peak memory, GB", "`--order 2`, CPU seconds", "Ratio")
     source, output = folder / "in.zarr", folder / "out.zarr"
     for height in (ROWS // 10, ROWS):
         write_cube(source, height, (DATES, 128, 128), cloud_size=32)
-        elapsed, memory = measure([*COMMAND, source, output])
+        _, spent, memory = measure([*COMMAND, source, output])
         shutil.rmtree(output)
-        plain = measure([*COMMAND, source, output, "--order", "2"])[0]
-        row(f"{DATES * height * WIDTH * 4 / 1e9:.1f} GB", elapsed, memory, plain, elapsed / plain)
+        plain = measure([*COMMAND, source, output, "--order", "2"]).cpu_seconds
+        row(f"{DATES * height * WIDTH * 4 / 1e9:.1f} GB", f"{spent:.0f}", memory, f"{plain:.0f}", spent / plain)
         for path in (source, output):
             shutil.rmtree(path)
 
 
 def growth(folder: Path) -> None:
     """The default fill on a table of hourly stations, and on ten times as much along each axis."""
-    header("Series × steps × channels", "Seconds", "Peak memory, GB")
+    header("Series × steps × channels", "CPU seconds", "Peak memory, GB")
     source, output = folder / "in.parquet", folder / "out.parquet"
     for count, steps, channels in ((1, 40, 1), (4, 8760, 5), (40, 8760, 5), (4, 87600, 5), (4, 8760, 50)):
         rng = np.random.default_rng(0)
@@ -112,7 +117,7 @@ def growth(folder: Path) -> None:
         table = pd.DataFrame(values.reshape(-1, channels)).add_prefix("v")
         times = np.tile(pd.date_range("2010-01-01", periods=steps, freq="h"), count)
         table.assign(id=np.arange(count).repeat(steps), time=times).to_parquet(source)
-        row(f"{count} × {steps:,} × {channels}", *measure([*COMMAND, source, output, "--overwrite"]))
+        row(f"{count} × {steps:,} × {channels}", *measure([*COMMAND, source, output, "--overwrite"])[1:])
 
 
 def tables(folder: Path) -> None:

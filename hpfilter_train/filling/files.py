@@ -46,7 +46,7 @@ def fill_file(
     if model is None:
         say(f"Time counts in steps of {source.timeline.step}, the median step.")
 
-    job, _ = prepare_job(source, choose_method(options, model, source, device), options)
+    job = prepare_job(source, choose_method(options, model, source, device), options)
     for line in explain(job.method).lines:
         say(line)
     summary = destination.write(source.map(job))

@@ -56,7 +56,7 @@ def fill(
     source = interpret_for(model, adapted.content, read_options, notes)
     if notes:
         LOGGER.info(describe_guesses(notes))
-    job, _ = prepare_job(source, choose_method(fill_options, model, source, usable_device(device)), fill_options)
+    job = prepare_job(source, choose_method(fill_options, model, source, usable_device(device)), fill_options)
     for line in explain(job.method).lines:
         LOGGER.info(line)
     return cast(Data, adapted.restore(source.map(job)))

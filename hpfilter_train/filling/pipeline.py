@@ -87,8 +87,8 @@ def layers_of(options: FillOptions) -> Layers:
     return Layers(options.smooth, options.flag, options.std, options.interval is not None, options.samples or 0)
 
 
-def prepare_job(source: Source, method: Method, options: FillOptions) -> tuple[FillJob, Series]:
-    """The job for `source.map`, and the sample that its method has learned from."""
+def prepare_job(source: Source, method: Method, options: FillOptions) -> FillJob:
+    """The job for `source.map`, with the method fitted on a sample of the source."""
     layers = layers_of(options)
     # What can be refused is refused before the method starts to learn.
     layers.require_free_names(source.channels, source.names)
@@ -99,7 +99,7 @@ def prepare_job(source: Source, method: Method, options: FillOptions) -> tuple[F
     with reading("the data"):
         sample = source.sample(SAMPLED_SERIES, method.context)
     fitted = _WithNotes(method, notes_on_rows(source, options, grid)).fit(sample)
-    return FillJob(fitted, layers, grid, reach, _predicts_absent_steps(method, options)), sample
+    return FillJob(fitted, layers, grid, reach, _predicts_absent_steps(method, options))
 
 
 def _predicts_absent_steps(method: Method, options: FillOptions) -> bool:

@@ -69,7 +69,8 @@ def sample_patches(cube: Cube, halo: int) -> Series:
             left += shape[1] + halo
     if not patches:
         # The observations lie between the patches, so single pixels have to do.
-        return cube.sample(pixels)
+        single = cube.sample(pixels)
+        return replace(single, positions=np.c_[np.zeros(len(single), int), (halo + 1) * np.arange(len(single))])
     return _joined(patches)
 
 

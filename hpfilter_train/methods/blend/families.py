@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -11,7 +10,6 @@ import numpy as np
 
 from hpfilter_train.data import own_gaps
 from hpfilter_train.data.series import Series
-from hpfilter_train.methods.blend.curves import Member
 from hpfilter_train.methods.blend.donors import MOST_COLUMNS
 from hpfilter_train.methods.blend.panel import Panel, Placement, Scaling, pixel_panel, table_panel, with_covariates
 from hpfilter_train.methods.blend.pixel_members import PixelMembers
@@ -37,8 +35,8 @@ class Family(Protocol):
 
     def fit(self, panel: Panel) -> Family: ...
 
-    def members(self, panel: Panel, cores: int) -> Iterator[Member]:
-        """Predictions of all cells. The first is linear interpolation."""
+    def members(self, panel: Panel, cells: Cells, cores: int) -> dict[str, np.ndarray]:
+        """Each member's guess for the `cells`, which are sorted. One is linear interpolation."""
 
     def situations(self, panel: Panel, cells: Cells) -> Situations: ...
 
@@ -72,8 +70,8 @@ class TableFamily:
     def fit(self, panel: Panel) -> TableFamily:
         return self
 
-    def members(self, panel: Panel, cores: int) -> Iterator[Member]:
-        return table_members(panel, cores)
+    def members(self, panel: Panel, cells: Cells, cores: int) -> dict[str, np.ndarray]:
+        return {name: member[cells] for name, member in table_members(panel, cores)}
 
     def situations(self, panel: Panel, cells: Cells) -> Situations:
         return table_situations(panel, cells)
@@ -114,9 +112,9 @@ class PixelFamily:
     def fit(self, panel: Panel) -> PixelFamily:
         return replace(self, fitted=PixelMembers.fit(panel, self.reach))
 
-    def members(self, panel: Panel, cores: int) -> Iterator[Member]:
+    def members(self, panel: Panel, cells: Cells, cores: int) -> dict[str, np.ndarray]:
         assert self.fitted is not None, "fit comes first"
-        return self.fitted.predict(panel)
+        return self.fitted.predict(panel, cells)
 
     def situations(self, panel: Panel, cells: Cells) -> Situations:
         assert self.fitted is not None, "fit comes first"

@@ -65,7 +65,9 @@ class Blend:
 
     def fit(self, series: Series) -> Method:
         with one_thread() as cores:
-            family: Family = TableFamily() if self.reach is None else PixelFamily.of(series, self.reach)
+            family: Family = TableFamily()
+            if self.reach is not None and series.positions is not None:
+                family = PixelFamily.of(series, self.reach)
             panel, placement = family.panel(series)
             trials = Trials.run(family, series, panel, cores) if self.can_learn_from(series) else None
             denoiser = Denoiser.fit(panel) if self.smooth else None

@@ -1,7 +1,8 @@
-"""The members for pixels, or for any crowd of series on the same dates."""
+"""The members for the pixels of an image."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -21,12 +22,13 @@ from hpfilter_train.methods.blend.space import Image
 FILLED_WEIGHT = 0.3
 CYCLE_MEMORY = 4.0
 # So few that a piece of pixels stays in the cache from one smoothing to the next.
-CELLS_AT_ONCE = 1 << 17
+CELLS_AT_ONCE, FEWEST_PIXELS_AT_ONCE = 1 << 17, 16
 # The observations of a pixel that make a long record, and the alpha of its slow drift.
 LONG_RECORD, SLOW = 150, 200.0
 # A departure further than this many median distances from its date's median is one pixel's own affair.
 FENCE = 5.0
-SPREADS = ("neighbours/far", "neighbours/near", "neighbours/next")
+LIGHT, NEAR = "time/light", "neighbours/near"
+SPREADS = ("neighbours/far", NEAR, "neighbours/next")
 # The groups of a pixel that is not alone: on a learned date, or on another but within this distance of a clear pixel.
 BY_DATE, BY_NEIGHBOURS, NEIGHBOURS_DISTANCE = 1, 2, 2
 
@@ -64,7 +66,7 @@ class PixelMembers:
 
     def _usual(self, panel: Panel) -> np.ndarray:
         if not self.by_anomalies:
-            return np.zeros_like(panel.values)
+            return np.zeros((1, 1, 1), np.float32)
         cyclic = self._cyclic(panel, panel.values, None)
         return cyclic + curves.robust(panel.values - cyclic, panel.times, SLOW)
 
@@ -76,73 +78,87 @@ class PixelMembers:
     def _limited(self, departures: np.ndarray) -> np.ndarray:
         return departures if self.limits is None else departures.clip(*self.limits)
 
-    def predict(self, panel: Panel) -> Iterator[Member]:
-        yield LINEAR, curves.linear(panel.values, panel.times)
+    def predict(self, panel: Panel, cells: Cells) -> dict[str, np.ndarray]:
+        """Each member's guess for the `cells`, which are sorted by pixel."""
+        members = {LINEAR: curves.linear(panel.values, panel.times)[cells]}
         panel = self._without_fringes(panel)
         if self.regressions is None:
-            yield from self._in_time(panel, panel.values, None)
-            return
-        values = by_date(panel.values)
-        by_dates = dict(self._from_clear_pixels(panel, values, self.regressions))
+            return members | self._in_time(panel, panel.values, cells, np.arange(0))[0]
         learned = self.regressions.dates
+        others = np.setdiff1d(np.arange(panel.values.shape[1]), learned)
+        on_learned = np.isin(cells[1], learned)
+        learned_cells = _among_dates(learned, cells, on_learned, panel)
+        other_cells = _among_dates(others, cells, ~on_learned, panel)
 
-        # A date with few clear pixels is left out here, so that its residuals are as large as its gaps' errors.
+        by_dates = {}
+        # A date with few clear pixels is left out of this, so that its residuals are as large as its gaps' errors.
         whole = np.full_like(panel.values, np.nan)
-        whole[:, learned] = by_pixel(completed(values[learned], by_dates["neighbours/near"]))
-        weights = np.where(panel.observed, np.float32(1), np.float32(FILLED_WEIGHT))
-        for name, member in self._in_time(panel, whole, weights):
-            yield name, member
-            if name == "time/light":
-                otherwise = by_date(member)
+        for name, member in self._from_clear_pixels(panel, self.regressions):
+            by_dates[name] = member.take(learned_cells)
+            if name == NEAR:
+                whole[:, learned] = completed(panel.values[:, learned], by_pixel(member))
+        in_time, otherwise = self._in_time(panel, whole, cells, others)
+        del whole
+        members |= in_time
 
-        others = np.setdiff1d(np.arange(len(values)), learned)
-        spreads = self._spread(panel, values[others] - otherwise[others])
-        for name in list(by_dates):
-            member = otherwise.copy()
-            member[learned] = by_dates.pop(name)
-            member[others] += spreads.get(name, 0)
-            yield name, by_pixel(member)
+        for name, guesses in by_dates.items():
+            members[name] = in_time[LIGHT].copy()
+            members[name][on_learned] = guesses
+        for name, spread in self._spread(panel, by_date(panel.values[:, others] - otherwise)):
+            members[name][~on_learned] += spread.take(other_cells)
+        return members
 
-    def _from_clear_pixels(self, panel: Panel, values: np.ndarray, regressions: DateRegressions) -> Iterator[Member]:
+    def _from_clear_pixels(self, panel: Panel, regressions: DateRegressions) -> Iterator[Member]:
         """Members `[T, C, N]` at the learned dates."""
-        usual = by_date(self._usual(panel))
-        departures = self._limited(values - usual)
+        usual = self._usual(panel)
+        departures = self._limited(by_date(panel.values - usual))
         by_factors, by_regression = regressions.predict(departures)
-        usual = usual[regressions.dates]
+        residuals = departures[regressions.dates] - by_regression
+        del departures
         if self.by_anomalies:
+            usual = by_date(usual[:, regressions.dates])
+            by_factors += usual
+            by_regression += usual
             yield "dates/offset", usual + regressions.factors.mean[..., None]
-        yield "dates/factors", usual + by_factors
-        for name, spread in self._spread(panel, departures[regressions.dates] - by_regression).items():
-            yield name, usual + by_regression + spread
+        yield "dates/factors", by_factors
+        del usual, by_factors
+        for name, spread in self._spread(panel, residuals):
+            yield name, by_regression + spread
 
-    def _spread(self, panel: Panel, residuals: np.ndarray) -> dict[str, np.ndarray]:
-        if panel.positions is None:
-            return {name: np.zeros_like(residuals) for name in SPREADS}
-        return dict(zip(SPREADS, Image(panel.positions, self.reach).spread(residuals), strict=True))
+    def _spread(self, panel: Panel, residuals: np.ndarray) -> Iterator[Member]:
+        assert panel.positions is not None
+        return zip(SPREADS, Image(panel.positions, self.reach).spread(residuals), strict=True)
 
-    def _in_time(self, panel: Panel, values: np.ndarray, weights: np.ndarray | None) -> Iterator[Member]:
-        members: dict[str, np.ndarray] = {}
-        size = max(16, CELLS_AT_ONCE // values[0].size)
-        for rows in (slice(start, start + size) for start in range(0, len(values), size)):
-            for name, member in self._curves(panel, values[rows], None if weights is None else weights[rows]):
-                if name not in members:
-                    members[name] = np.empty(values.shape, np.float32)
-                members[name][rows] = member
-        for name in list(members):
-            yield name, members.pop(name)
+    def _in_time(
+        self, panel: Panel, values: np.ndarray, cells: Cells, dates: np.ndarray
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """The curves through `values` at the `cells`; and the light one at some `dates` of all pixels."""
+        pieces = defaultdict(list)
+        at_dates = np.empty((len(values), len(dates), values.shape[2]), np.float32)
+        size = max(FEWEST_PIXELS_AT_ONCE, CELLS_AT_ONCE // values[0].size)
+        for start in range(0, len(values), size):
+            rows = slice(start, start + size)
+            own = slice(*np.searchsorted(cells[0], np.array([start, start + size], cells[0].dtype)))
+            index = np.ravel_multi_index((cells[0][own] - start, cells[1][own], cells[2][own]), values[rows].shape)
+            weights = np.where(panel.observed[rows], np.float32(1), np.float32(FILLED_WEIGHT))
+            for name, curve in self._curves(panel, values[rows], weights):
+                pieces[name].append(curve.take(index))
+                if name == LIGHT:
+                    at_dates[rows] = curve[:, dates]
+        return {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}, at_dates
 
-    def _curves(self, panel: Panel, values: np.ndarray, weights: np.ndarray | None) -> Iterator[Member]:
+    def _curves(self, panel: Panel, values: np.ndarray, weights: np.ndarray) -> Iterator[Member]:
         times = panel.times
         yield "time/straight", curves.linear(values, times)
         yield "time/gentle", curves.smooth(values, times, 0.2, 0.3, weights=weights)
-        yield "time/light", curves.robust(values, times, 0.7, weights=weights)
+        yield LIGHT, curves.robust(values, times, 0.7, weights=weights)
         yield "time/stiff", curves.robust(values, times, 4.0, 10.0, weights=weights)
         if not self.cycles:
             return
         cyclic = self._cyclic(panel, values, weights)
         anomaly = values - cyclic
         trust = curves.against_outliers(anomaly - curves.smooth(anomaly, times, 4.0, weights=weights))
-        trust = trust if weights is None else trust * weights
+        trust *= weights
         yield "cycles/near", cyclic + curves.smooth(anomaly, times, 1.0, weights=trust)
         yield "cycles/usual", cyclic + curves.smooth(anomaly, times, 50.0, weights=trust)
 
@@ -164,6 +180,15 @@ class PixelMembers:
         return Situations(
             channel, group, as_knots(depth), np.where(np.isin(group, (BY_DATE, BY_NEIGHBOURS)), 1, around.length), step
         )
+
+
+def _among_dates(dates: np.ndarray, cells: Cells, chosen: np.ndarray, panel: Panel) -> np.ndarray:
+    """The flat index of the `chosen` cells in an array `[dates, C, N]`."""
+    series, step, channel = (index[chosen] for index in cells)
+    count, steps, channels = panel.values.shape
+    place = np.zeros(steps, np.int64)
+    place[dates] = np.arange(len(dates))
+    return (place[step] * channels + channel) * count + series
 
 
 def _fences(departures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

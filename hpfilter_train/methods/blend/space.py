@@ -48,7 +48,9 @@ class Image:
         known = np.nan_to_num(image, copy=False)
         estimate = np.zeros_like(known)
         for width, doubt in zip(WIDTHS, DOUBT, strict=True):
-            estimate = (self._blurred(known, width) + doubt * estimate) / (self._blurred(clear, width) + doubt)
+            estimate *= doubt
+            estimate += self._blurred(known, width)
+            estimate /= self._blurred(clear, width) + doubt
             result = np.zeros_like(residuals)
             result[partly_clear] = self.gathered(estimate)
             yield result

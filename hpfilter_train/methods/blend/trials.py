@@ -34,11 +34,11 @@ class Guesses:
     def make(cls, family: Family, panel: Panel, cells: Cells, cores: int, with_roughness: bool) -> Guesses:
         series, _, channel = cells
         lowest, highest = (limit[series, 0, channel] for limit in family.limits(panel.values, panel.positions))
-        members = {}
-        gather = _Gatherer(cells)
-        for name, member in family.members(panel, cores):
-            # fmax turns the NaN of a member that failed into the limit, and its weight then goes to the others.
-            members[name] = np.fmin(np.fmax(gather(member), lowest), highest)
+        members = family.members(panel, cells, cores)
+        for guesses in members.values():
+            # A member that has failed at a cell gives way to the straight line there.
+            np.copyto(guesses, members[LINEAR], where=~np.isfinite(guesses))
+            guesses.clip(lowest, highest, out=guesses)
         roughness = roughness_of(panel)[cells] if with_roughness else None
         return cls(members, family.situations(panel, cells), lowest, highest, roughness)
 
@@ -55,22 +55,6 @@ class Guesses:
         members = {name: member[rows] for name, member in self.members.items()}
         roughness = None if self.roughness is None else self.roughness[rows]
         return Guesses(members, self.situations.take(rows), self.lowest[rows], self.highest[rows], roughness)
-
-
-class _Gatherer:
-    """`array[cells]` by one flat index for each layout in memory, which is several times faster."""
-
-    def __init__(self, cells: Cells) -> None:
-        self.cells = cells
-        self.indices: dict[tuple[int, ...], np.ndarray] = {}
-
-    def __call__(self, array: np.ndarray) -> np.ndarray:
-        # In the order in which the cells lie in memory. A copy is made only if they lie apart.
-        axes = tuple(np.argsort(array.strides, kind="stable")[::-1])
-        if axes not in self.indices:
-            shape = [array.shape[axis] for axis in axes]
-            self.indices[axes] = np.ravel_multi_index([self.cells[axis] for axis in axes], shape)
-        return array.transpose(axes).ravel().take(self.indices[axes])
 
 
 def roughness_of(panel: Panel) -> np.ndarray:
