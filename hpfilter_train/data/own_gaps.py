@@ -19,8 +19,10 @@ def like_own_gaps(observed: np.ndarray, rng: np.random.Generator, share: float =
     steps = observed.shape[1]
     longest = max(1, int(LONGEST_SHARE * steps))
     wanted = share * observed.sum()
-    own = _runs(~observed & observed.any(axis=1, keepdims=True))
-    series, channel, start, length = own
+    series, channel, start, length = _runs(~observed)
+    # What lies before a series' start or after its end, its padding too, is no gap to repeat in the middle.
+    inner = (start > 0) & (start + length < steps)
+    series, channel, start, length = (array[inner] for array in (series, channel, start, length))
     length = np.minimum(length, longest)
     # A few long gaps would use up all cells, and teach less than many shorter ones.
     chance = 1 / np.sqrt(np.maximum(length / LONGEST_MADE_UP, 1))

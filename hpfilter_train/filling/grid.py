@@ -21,7 +21,7 @@ ROUNDING = 1e-9
 # A calendar's steps are unequal, so the estimate of how many fit into a span may be off by this many.
 SPARE_STEPS = 4
 # A time is stray if it lies this many times the span of the others away from them, and adds this many rows.
-STRAY_SPANS, STRAY_ROWS = 20, 1000
+STRAY_SPANS, STRAY_ROWS = 20, 50_000
 STRAY_SHARE = 0.05
 
 

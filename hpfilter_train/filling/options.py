@@ -58,6 +58,11 @@ class FillOptions:
     origin: Moment | None = option("where that grid starts, such as 2021-01-01")
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if self.__dataclass_fields__[name].metadata["type"] is bool:
+                if value not in (True, False, None):
+                    raise InputError(f"{spelled(name)} is {value!r}. Give True or False.")
+                object.__setattr__(self, name, bool(value))
         self._check_values()
         self._check_combinations()
 
@@ -107,7 +112,8 @@ def from_keywords(keywords: Mapping[str, object]) -> tuple[ReadOptions, FillOpti
     reading = [entry.name for entry in fields(ReadOptions)]
     filling = [entry.name for entry in fields(FillOptions)]
     for name in keywords:
-        require_choice("An option of fill", name, [*filling, *reading])
+        if name not in (*filling, *reading):
+            raise InputError(f"fill has no option {name!r}. Choose among: {', '.join([*filling, *reading])}.")
     # The options check their own values.
     read_options = ReadOptions(**{name: keywords[name] for name in reading if name in keywords})  # type: ignore[arg-type]
     fill_options = FillOptions(**{name: keywords[name] for name in filling if name in keywords})  # type: ignore[arg-type]

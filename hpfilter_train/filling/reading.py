@@ -1,4 +1,4 @@
-"""Reads data the way a trained model needs them: its channels by name, and the options of its run."""
+"""Opens data as a Source. For a trained model that means its channels by name, and the options of its run."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields, replace

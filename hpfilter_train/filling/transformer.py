@@ -59,12 +59,14 @@ class GapFiller(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike | pd.DataFrame, y: object = None) -> GapFiller:
         _check(self._options)
-        self.medians_ = self._as_frame(X, reset=True).median(numeric_only=True)
+        frame = self._as_frame(X, reset=True)
+        self._columns = frame.columns
+        self.medians_ = frame.median(numeric_only=True)
         return self
 
     def transform(self, X: ArrayLike | pd.DataFrame) -> np.ndarray | pd.DataFrame:
         check_is_fitted(self)
-        frame = self._as_frame(X, reset=False)
+        frame = self._as_frame(X, reset=False).set_axis(self._columns, axis=1)
         if frame[self.medians_.index].notna().any(axis=None):
             frame = self._filled(frame)
         empty = [name for name in self.medians_.index if frame[name].isna().all()]

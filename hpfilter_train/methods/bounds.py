@@ -71,5 +71,5 @@ class NotBelowZero(Wrapper):
         def limited(curve: np.ndarray) -> np.ndarray:
             return not_below_zero(torch.from_numpy(curve), values).numpy()
 
-        upper = None if estimate.upper is None else limited(estimate.upper)
-        return replace(estimate, mean=limited(estimate.mean), upper=upper)
+        # A model's drawn curves are left as they are.
+        return replace(estimate.map_curves(limited, estimate.std), samples=estimate.samples)

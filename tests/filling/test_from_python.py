@@ -117,6 +117,7 @@ def test_an_error_speaks_in_its_caller_s_terms(tmp_path, capsys):
         (np.array(["a"]), {}, "real numbers"),
         (np.ones(3), {"times": [1, 2]}, "times has shape"),
         (np.ones(3), {"colour": 1}, "max_gap"),
+        (np.ones(3), {"smooth": "no"}, "True or False"),
         (np.ones(3), {"model": 5}, "is no model"),
         (np.ones(3), {"interval": 95}, "0.95"),
     ],
@@ -142,6 +143,8 @@ def test_the_transformer_leaves_no_gap_whatever_the_columns_are_called():
     np.testing.assert_allclose(filler.transform(train).iloc[1], [3, 2, 4])
     np.testing.assert_allclose(filler.transform(train[:1].assign(a=np.nan)).iloc[0], [5, 1, 4])
     np.testing.assert_allclose(filler.transform(train[:1] * np.nan).iloc[0], [3, 2, 4])
+    with pytest.warns(UserWarning, match="feature names"):
+        np.testing.assert_allclose(filler.transform(train.to_numpy())[1], [3, 2, 4])
     with pytest.raises(InputError, match="rows and columns"):
         GapFiller(std=True).fit(train)
 

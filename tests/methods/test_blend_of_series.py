@@ -215,3 +215,38 @@ def test_hidden_cells_copy_the_file_s_own_outages():
     assert not (hidden & ~observed).any()
     assert 0.08 < hidden.sum() / observed.sum() < 0.16
     assert hidden.all(axis=2).sum() * 4 > 0.7 * hidden.sum()
+
+
+def test_a_trend_s_missing_end_is_held_with_a_warning_and_a_band_that_opens_its_way():
+    truth = 100 + np.arange(200) + np.random.default_rng(0).normal(0, 0.5, 200)
+    with pytest.warns(UserWarning, match="never leaves the observed range"):
+        result = fill(np.where(np.arange(200) < 180, truth, np.nan), interval=0.95)
+    assert result["values"].max() == truth[:180].max()
+    assert (result["upper"][180:] > truth[180:]).all()
+
+
+def test_a_single_reading_gets_the_spread_of_the_other_series():
+    values = np.random.default_rng(0).normal(80, 5, (12, 12, 1))
+    values[0, 1:] = np.nan
+    assert 4 < fill(values, std=True)["std"][0, -1, 0] < 7
+
+
+def test_short_records_lean_on_a_much_longer_reference():
+    noise = np.random.default_rng(1).normal(size=1000)
+    parts = [pd.DataFrame({"id": 0, "t": range(1000), "v": noise})]
+    gappy = np.where(np.isin(np.arange(100), [*range(40, 50), 11, 70, 88]), np.nan, noise[:100])
+    parts += [pd.DataFrame({"id": site, "t": range(100), "v": gappy + site}) for site in range(1, 9)]
+    result = fill(pd.concat(parts, ignore_index=True)).query("id == 3")["v"].to_numpy()
+    assert np.abs(result - 3 - noise[:100])[40:50].mean() < 0.5
+
+
+def test_padding_is_no_gap_to_copy():
+    observed = np.random.default_rng(0).random((6, 1000, 1)) > 0.1
+    observed[:3, 600:] = False
+    hidden = like_own_gaps(observed, np.random.default_rng(0))[..., 0] | ~observed[..., 0]
+    assert not np.lib.stride_tricks.sliding_window_view(hidden[:, :600], 100, axis=1).all(axis=2).any()
+
+
+def test_the_deviation_does_not_depend_on_the_interval():
+    frame = helpers.station(100)
+    pd.testing.assert_series_equal(fill(frame, std=True)["rh_std"], fill(frame, std=True, interval=0.5)["rh_std"])

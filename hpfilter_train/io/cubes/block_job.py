@@ -12,6 +12,7 @@ from hpfilter_train.data.series import Series
 from hpfilter_train.errors import Caller, called_by
 from hpfilter_train.io.cubes.halos import Span, pixel_positions
 from hpfilter_train.io.cubes.lazy_cells import window_shape
+from hpfilter_train.io.cubes.memory import release_freed_memory
 from hpfilter_train.io.cubes.packing import OPEN, Packing
 from hpfilter_train.io.cubes.reader import BlockReader
 from hpfilter_train.io.cubes.stored import Window
@@ -56,6 +57,8 @@ class BlockJob:
         index = block_id[1:]
         inner = tuple(spans[at].inner for spans, at in zip(self.spans, index, strict=True))
         part = int(np.ravel_multi_index(index, (_MOST_BLOCKS,) * len(index))) if index else 0
+        if self.job.context.halo:
+            release_freed_memory()
         # Dask already runs a block on each core.
         with one_thread(), called_by(self.caller):
             written, values = self._written(self._fitted(stored, inner, part))

@@ -24,6 +24,8 @@ from hpfilter_train.io.timeline import Timeline
 GROUP_CELLS, TOGETHER_CELLS = 1 << 22, 1 << 24
 # The cells of a padded group, as a multiple of its real ones.
 MOST_PADDING = 4
+# Up to this many steps in a group, padding costs less than keeping series from each other.
+HARMLESS_PADDING = 100_000
 # A sample is one group, so it may have more padding; a small one may have any.
 MOST_SAMPLE_PADDING, SMALL_SAMPLE = 8, 1 << 16
 # The channels by which series are told apart.
@@ -251,7 +253,7 @@ def _merged_while_padding_is_small(powers: np.ndarray, lengths: np.ndarray) -> n
     current = powers.max()
     for power in np.unique(powers)[::-1]:
         joint = lengths[(merged == current) | (merged == power)]
-        if len(joint) * joint.max() <= MOST_PADDING * joint.sum():
+        if len(joint) * joint.max() <= max(MOST_PADDING * joint.sum(), HARMLESS_PADDING):
             merged[powers == power] = current
         else:
             current = power

@@ -36,7 +36,7 @@ class GapSystem:
         return cho_solve_banded((self.factor, True), right, check_finite=False)
 
 
-def carried(residuals: np.ndarray, passes: int = 1, most_lags: int = MOST_LAGS) -> np.ndarray:
+def carried(residuals: np.ndarray, passes: int = 1) -> np.ndarray:
     """`residuals [B, T, D]` with their gaps filled. Each of the D columns learns one filter from its B series."""
     result = completed(residuals, linear(residuals, np.arange(float(residuals.shape[1]))[None]))
     if residuals[..., 0].size < 2 * ROWS_PER_LAG:
@@ -48,14 +48,14 @@ def carried(residuals: np.ndarray, passes: int = 1, most_lags: int = MOST_LAGS) 
         mean = residuals[..., column][~gaps].mean(dtype=float)
         filled = result[..., column] - mean
         for _ in range(passes):
-            filled = _bridged(filled, gaps, _whitening_filter(filled, gaps, most_lags))
+            filled = _bridged(filled, gaps, _whitening_filter(filled, gaps))
         result[..., column] = filled + mean
     return result
 
 
-def _whitening_filter(filled: np.ndarray, gaps: np.ndarray, most_lags: int) -> np.ndarray:
+def _whitening_filter(filled: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     """`[−a_p, …, −a_1, 1]`, by least squares in which the largest surprises count less."""
-    lags = int(np.clip(min((~gaps).sum() // ROWS_PER_LAG, filled.shape[1] // 8), 1, most_lags))
+    lags = int(np.clip(min((~gaps).sum() // ROWS_PER_LAG, filled.shape[1] // 8), 1, MOST_LAGS))
     windows, missing = (sliding_window_view(array, lags + 1, axis=1) for array in (filled, gaps))
     usable = ~missing[..., -1]
     strict = usable.copy()

@@ -24,7 +24,11 @@ HALF_TRUST = 120.0
 # Hidden cells flatter a little: with this much evidence, only half of the allowed misses are spent on them.
 CAUTION = 50.0
 ROUNDS, RIDGE = 8, 3.0
-LEAST_SIZE = 1e-5
+# An error counts as at least this much, and this share of the mean; and as at most this many times what is expected.
+LEAST_SIZE, LEAST_SHARE, LARGEST_RATIO = 1e-5, 0.02, 10
+MISSED_BY_STD = 0.05
+# The deviations of the easiest hidden cells stand for that of a new observation.
+NOISE_QUANTILE = 0.2
 
 
 class Margins(NamedTuple):
@@ -47,30 +51,31 @@ class _Size:
     @classmethod
     def fit(cls, sizes: np.ndarray, clues: np.ndarray, situations: Situations, channels: int) -> _Size:
         floors = 0.1 * clues.mean(axis=0) + LEAST_SIZE
-        features = np.c_[np.log(clues + floors), situations.depth, np.ones(len(sizes))]
-        sizes = sizes + 0.02 * sizes.mean() + LEAST_SIZE
+        features = np.c_[np.log(clues + floors), situations.depth]
+        means = features.mean(axis=0)
+        features = np.c_[features - means, np.ones(len(sizes))]
+        sizes = sizes + LEAST_SHARE * sizes.mean() + LEAST_SIZE
         situation = situations.group * len(KNOTS) + situations.knot
-        # Cells that share their luck must not count as independent.
-        worth = evidence_in(situations.event) / len(sizes)
-        centred = features - np.r_[features[:, :-1].mean(axis=0), 0]
-        to_slopes = np.linalg.inv(
-            centred.T @ centred + RIDGE / worth * np.diag(centred.std(axis=0) > 0) + 1e-6 * np.eye(centred.shape[1])
-        )
-        slopes = np.r_[np.zeros(features.shape[1] - 1), np.log(sizes.mean())]
-        of_channel, of_situation = np.zeros(channels), np.zeros(GROUPS * len(KNOTS))
+        # The prior is worth RIDGE independent cells, and cells that share their luck are worth less than one each.
+        prior = RIDGE * len(sizes) / evidence_in(situations.event)
+        ridge = np.r_[np.full(len(means), prior), 0]
+        step_matrix = np.linalg.inv(features.T @ features + np.diag(ridge))
+        slopes = np.r_[np.zeros(len(means)), np.log(sizes.mean())]
+        of_channel = np.zeros(channels)
+        of_situation = np.zeros(GROUPS * len(KNOTS))
 
         def ratios() -> np.ndarray:
-            expected = centred @ slopes + of_channel[situations.channel] + of_situation[situation]
-            return np.minimum(sizes * np.exp(-expected), 10)
+            expected = features @ slopes + of_channel[situations.channel] + of_situation[situation]
+            return np.minimum(sizes * np.exp(-expected), LARGEST_RATIO)
 
+        # A step of Fisher scoring for the slopes, then each table of factors in turn.
         for _ in range(ROUNDS):
-            penalty = RIDGE / worth * np.r_[slopes[:-1], 0]
-            slopes += to_slopes @ (centred.T @ (ratios() - 1) - penalty)
+            slopes += step_matrix @ (features.T @ (ratios() - 1) - ridge * slopes)
             for offsets, labels in ((of_channel, situations.channel), (of_situation, situation)):
-                prior = RIDGE / worth
                 totals = np.bincount(labels, ratios(), len(offsets)) * np.exp(offsets)
-                offsets[:] = np.log((totals + prior) / (np.bincount(labels, minlength=len(offsets)) + prior))
-        slopes[-1] -= features[:, :-1].mean(axis=0) @ slopes[:-1]
+                counts = np.bincount(labels, minlength=len(offsets))
+                offsets[:] = np.log((totals + prior) / (counts + prior))
+        slopes[-1] -= means @ slopes[:-1]
         return cls(floors, slopes, of_channel, of_situation.reshape(GROUPS, -1))
 
     def __call__(self, clues: np.ndarray, situations: Situations) -> np.ndarray:
@@ -91,9 +96,11 @@ class Bands:
     std: np.ndarray
     below: np.ndarray
     above: np.ndarray
-    widening: np.ndarray  # by group
+    # By group.
+    widening: np.ndarray
+    std_widening: np.ndarray
     at_observations: np.ndarray  # each channel's deviation where it is observed
-    normal_reach: float  # the deviations that the band reaches there
+    normal_quantile: float  # the deviations from an observation to an end of its band
 
     @classmethod
     def fit(cls, guesses: Guesses, blended: np.ndarray, truth: np.ndarray, channels: int, level: float) -> Bands:
@@ -101,43 +108,29 @@ class Bands:
         size = _Size.fit(np.abs(truth - blended), clues, situations, channels)
         sizes = size(clues, situations)
         ratios = (truth - blended) / sizes
-        caution = 1 / (1 + CAUTION / evidence_in(situations.event))
         height = _height(guesses, blended)
 
         def quantiles(values: np.ndarray, missed: float) -> np.ndarray:
+            missed = _cautiously(missed, situations.event)
             table = np.empty((channels, len(HEIGHTS) + 1))
             everything = np.arange(len(values))
-            overall = float(np.quantile(values, 1 - caution * missed))
+            overall = float(np.quantile(values, 1 - missed))
             for index, at_height in enumerate(classes(height, table.shape[1], everything)):
-                wider = _refined_quantile(values, situations, at_height, caution * missed, overall)
+                wider = _refined_quantile(values, situations, at_height, missed, overall)
                 for channel, rows in enumerate(classes(situations.channel, channels, at_height)):
-                    table[channel, index] = _refined_quantile(values, situations, rows, caution * missed, wider)
+                    table[channel, index] = _refined_quantile(values, situations, rows, missed, wider)
             return np.maximum(table, 0.05)
 
         below, above = quantiles(-ratios, (1 - level) / 2), quantiles(ratios, (1 - level) / 2)
-        std = quantiles(np.abs(ratios), 0.05) / Z95
+        std = quantiles(np.abs(ratios), MISSED_BY_STD) / Z95
         cell = (situations.channel, height)
-        needed = np.where(ratios < 0, -ratios / below[cell], ratios / above[cell])
-        overall = float(np.quantile(needed, 1 - caution * (1 - level)))
-        widening = np.ones(GROUPS)
-        for group, rows in enumerate(classes(situations.group, GROUPS, np.arange(len(needed)))):
-            own_caution = 1 / (1 + CAUTION / max(evidence_in(situations.event[rows]), 1))
-            own = _refined_quantile(needed, situations, rows, own_caution * (1 - level), overall)
-            widening[group] = max(own, 1.0)
+        widening = _widening(np.where(ratios < 0, -ratios / below[cell], ratios / above[cell]), situations, 1 - level)
+        std_widening = _widening(np.abs(ratios) / (Z95 * std[cell]), situations, MISSED_BY_STD)
         deviations = sizes * std[cell]
-        shallow = [
-            deviations[rows] if len(rows) else deviations
-            for rows in classes(situations.channel, channels, np.arange(len(sizes)))
-        ]
-        return cls(
-            size,
-            std,
-            below,
-            above,
-            widening,
-            np.array([np.quantile(one, 0.2) for one in shallow]),
-            NormalDist().inv_cdf((1 + level) / 2),
-        )
+        by_channel = classes(situations.channel, channels, np.arange(len(sizes)))
+        noise = [np.quantile(deviations[rows] if len(rows) else deviations, NOISE_QUANTILE) for rows in by_channel]
+        normal_quantile = NormalDist().inv_cdf((1 + level) / 2)
+        return cls(size, std, below, above, widening, std_widening, np.array(noise), normal_quantile)
 
     def __call__(self, guesses: Guesses, blended: np.ndarray) -> Margins:
         ends = np.cumsum([len(piece.lowest) for piece in guesses.pieces()])
@@ -146,9 +139,25 @@ class Bands:
 
     def _of(self, guesses: Guesses, blended: np.ndarray) -> Margins:
         situations = guesses.situations
-        size = self.size(_clues(guesses, blended), situations) * self.widening[situations.group]
+        size = self.size(_clues(guesses, blended), situations)
         cell = (situations.channel, _height(guesses, blended))
-        return Margins(size * self.std[cell], size * self.below[cell], size * self.above[cell])
+        widened = size * self.widening[situations.group]
+        std = size * self.std_widening[situations.group] * self.std[cell]
+        return Margins(std, widened * self.below[cell], widened * self.above[cell])
+
+
+def _widening(needed: np.ndarray, situations: Situations, missed: float) -> np.ndarray:
+    """For each group, the factor of at least 1 by which its band must grow. `needed` is that of each hidden cell."""
+    overall = float(np.quantile(needed, 1 - _cautiously(missed, situations.event)))
+    factors = [
+        _refined_quantile(needed, situations, rows, _cautiously(missed, situations.event[rows]), overall)
+        for rows in classes(situations.group, GROUPS, np.arange(len(needed)))
+    ]
+    return np.maximum(factors, 1)
+
+
+def _cautiously(missed: float, events: np.ndarray) -> float:
+    return missed / (1 + CAUTION / max(evidence_in(events), 1))
 
 
 def _clues(guesses: Guesses, blended: np.ndarray) -> np.ndarray:
@@ -161,9 +170,8 @@ def _clues(guesses: Guesses, blended: np.ndarray) -> np.ndarray:
 
 
 def _height(guesses: Guesses, blended: np.ndarray) -> np.ndarray:
-    return np.searchsorted(
-        HEIGHTS, np.nan_to_num((blended - guesses.lowest) / (guesses.highest - guesses.lowest + 1e-9))
-    ).clip(max=len(HEIGHTS))
+    share = (blended - guesses.lowest) / (guesses.highest - guesses.lowest + 1e-9)
+    return np.searchsorted(HEIGHTS, share)
 
 
 def _refined_quantile(

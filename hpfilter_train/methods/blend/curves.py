@@ -18,30 +18,37 @@ LINEAR = "time/linear"
 NO_SMOOTHING = 1e-7
 # Residuals beyond this many times their mean size lose weight.
 OUTLIER = 1.3
+# The say of a filled cell, beside an observed one's.
+FILLED_WEIGHT = 0.3
+# Alphas of order 1, which average over about their root in steps; and the two of a spline through the observations.
+LIGHT_ALPHA, STIFF_ALPHA, SLOW_ALPHA = 0.7, 15.0, 1000.0
+SPLINE_ALPHAS = (1e-4, 2e-3)
+# The factor by which a cycle is off changes from step to step, and returns to 1 within some ten.
+FACTOR_ALPHA, FACTOR_PULL = 2.0, 0.02
 
 
 def smooth(
     values: np.ndarray,
     times: np.ndarray,
-    slope: float,
-    bend: float | np.ndarray = 0.0,
+    alpha1: float,
+    alpha2: float | np.ndarray = 0.0,
     weights: np.ndarray | None = None,
     pull: float = 0.0,
 ) -> np.ndarray:
-    """The Whittaker fit with the alphas `slope` at order 1 and `bend` at order 2, and a `pull` toward 0."""
+    """The Whittaker fit with `alpha1` at order 1 and `alpha2` at order 2, and a `pull` toward 0."""
     y = torch.from_numpy(values)
-    trust = None if weights is None else torch.from_numpy(weights)
+    say = None if weights is None else torch.from_numpy(weights)
     if pull:
-        own = (~y.isnan()).to(y.dtype) if trust is None else trust * ~y.isnan()
-        trust = own + pull
-        y = y.nan_to_num() * (own / trust)
+        own = (~y.isnan()).to(y.dtype) if say is None else say * ~y.isnan()
+        say = own + pull
+        y = y.nan_to_num() * (own / say)
     at = torch.from_numpy(times)
-    orders = (1, 2) if np.any(bend) and values.shape[1] > 2 else (1,)
+    orders = (1, 2) if np.any(alpha2) and values.shape[1] > 2 else (1,)
     alphas = [
         torch.as_tensor(alpha, dtype=at.dtype) * row_spans(at, order)
-        for alpha, order in zip((slope, bend), orders, strict=False)
+        for alpha, order in zip((alpha1, alpha2), orders, strict=False)
     ]
-    return whittaker_smooth(y, alphas, weights=trust, times=at, order=orders, check=False).nan_to_num_().numpy()
+    return whittaker_smooth(y, alphas, weights=say, times=at, order=orders, check=False).nan_to_num_().numpy()
 
 
 def linear(values: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -66,23 +73,23 @@ def against_outliers(residuals: np.ndarray, tolerance: float = OUTLIER) -> np.nd
 def robust(
     values: np.ndarray,
     times: np.ndarray,
-    slope: float,
-    bend: float = 0.0,
+    alpha1: float,
+    alpha2: float = 0.0,
     weights: np.ndarray | None = None,
     tolerance: float = OUTLIER,
 ) -> np.ndarray:
-    fit = smooth(values, times, slope, bend, weights)
+    fit = smooth(values, times, alpha1, alpha2, weights)
     for _ in range(2):
-        trust = against_outliers(values - fit, tolerance)
-        fit = smooth(values, times, slope, bend, trust if weights is None else trust * weights)
+        say = against_outliers(values - fit, tolerance)
+        fit = smooth(values, times, alpha1, alpha2, say if weights is None else say * weights)
     return fit
 
 
 def in_time(values: np.ndarray, times: np.ndarray) -> Iterator[Member]:
-    yield "time/spline", smooth(values, times, 1e-4, 2e-3)
-    yield "time/light", robust(values, times, 0.7)
-    yield "time/stiff", robust(values, times, 15.0)
-    yield "time/slow", smooth(values, times, 1000.0)
+    yield "time/spline", smooth(values, times, *SPLINE_ALPHAS)
+    yield "time/light", robust(values, times, LIGHT_ALPHA)
+    yield "time/stiff", robust(values, times, STIFF_ALPHA)
+    yield "time/slow", smooth(values, times, SLOW_ALPHA)
 
 
 def scaled_to_fit(values: np.ndarray, times: np.ndarray, mean: np.ndarray, zero: np.ndarray) -> np.ndarray:
@@ -90,5 +97,7 @@ def scaled_to_fit(values: np.ndarray, times: np.ndarray, mean: np.ndarray, zero:
     size = np.maximum(mean - zero, 0)
     typical = size.mean(axis=1, keepdims=True) + 1e-6
     size_or_little = size + 0.1 * typical
-    excess = smooth((values - mean) / size_or_little, times, 2.0, weights=size_or_little / typical, pull=0.02)
+    excess = smooth(
+        (values - mean) / size_or_little, times, FACTOR_ALPHA, weights=size_or_little / typical, pull=FACTOR_PULL
+    )
     return mean + size * excess

@@ -15,9 +15,9 @@ BENDS = 10.0 ** np.arange(-0.5, 6.1, 0.5)
 # The alpha of order 1, as a multiple of the root of that of order 2. It keeps a curve from overshooting in a gap.
 TENSION = 0.1
 CYCLE_MEMORY = 8.0
-# The say of a filled cell, beside an observed one's.
-FILLED_WEIGHT = 0.3
-MOST_CELLS, FOLDS = 150_000, 4
+MOST_CELLS, MOST_STEPS, FOLDS = 150_000, 20_000, 4
+# The discount on the error for each decade of stiffness.
+PREFER_SMOOTH = 0.002
 # Independent noise changes as much over one step as over two; lasting noise at least this much more, squared.
 LASTING_NOISE = 1.3
 # From two steps to four, lasting noise grows by under this many times what it grew from one to two. A smooth
@@ -38,7 +38,7 @@ class Denoiser:
     def fit(cls, panel: Panel) -> Denoiser:
         """Each channel gets the stiffness that best predicts hidden observations."""
         count, steps, width = panel.values.shape
-        kept_steps = min(steps, max(2000, MOST_CELLS // (count * width)))
+        kept_steps = min(steps, MOST_STEPS)
         stride = count * kept_steps * width // MOST_CELLS + 1
         cycles = find_cycles(panel)
         panel = panel.part(slice(None, None, stride), slice(kept_steps))
@@ -59,14 +59,16 @@ class Denoiser:
                 fit = mean + _stiff(visible - mean, panel.times, bend)
                 errors[index] += np.abs(fit - panel.values).sum(axis=(0, 1), where=scored)
         # Between equals the smoother curve wins, since removing noise is the point.
-        best = (errors * (1 - 0.002 * np.log10([[bend] for _, bend in choices]))).argmin(axis=0)
+        best = (errors * (1 - PREFER_SMOOTH * np.log10([[bend] for _, bend in choices]))).argmin(axis=0)
+        # A channel that this part of the data does not show takes what suits all.
+        best[~panel.observed.any(axis=(0, 1))] = errors.sum(axis=1).argmin()
         uses_cycles, bends = np.array(choices)[best].T
         return cls(cycles, bends, uses_cycles > 0, lasting)
 
     def __call__(self, panel: Panel, filled: np.ndarray) -> np.ndarray:
         """`filled` is the panel's values with the blend in their gaps."""
         result = np.zeros_like(filled)
-        weights = np.where(panel.observed, 1, FILLED_WEIGHT).astype(np.float32)
+        weights = np.where(panel.observed, 1, curves.FILLED_WEIGHT).astype(np.float32)
         for channel in range(panel.channels):
             own = slice(channel, channel + 1)
             cycles = self.cycles if self.uses_cycles[channel] else []

@@ -52,19 +52,24 @@ def _alike(table: np.ndarray, columns: np.ndarray) -> list[np.ndarray]:
     return [part for half in halves for part in _alike(table, np.sort(half))]
 
 
-def from_the_others(filled: np.ndarray, gaps: np.ndarray, ridge: float = 1.0) -> np.ndarray:
+def from_the_others(filled: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     """Each column of `filled [B, T, D]` by a ridge regression on all others, which one precision matrix gives."""
     width = filled.shape[2]
     rows = filled.reshape(-1, width)
     sample = rows[:: len(rows) // MOST_ROWS + 1].astype(float)
     mean = sample.mean(axis=0)
-    covariance = (sample - mean).T @ (sample - mean) / len(sample)
-    covariance += np.diag(np.diag(covariance) * (1e-4 + ridge * width / len(sample)) + 1e-8)
-    missing_share = gaps.mean(axis=(0, 1))
-    lost = missing_share / np.maximum(1 - missing_share, 0.1) / np.diag(np.linalg.inv(covariance))
-    precision = np.linalg.inv(covariance + np.diag(lost))
+    precision = precision_of_filled(sample - mean, gaps.mean(axis=(0, 1)), shrinkage=1e-4 + width / len(sample))
     coefficients = np.eye(width) - precision / np.diag(precision)
     return filled @ coefficients.astype(np.float32) + (mean - mean @ coefficients).astype(np.float32)
+
+
+def precision_of_filled(centred: np.ndarray, missing_share: np.ndarray, shrinkage: float) -> np.ndarray:
+    """The inverse covariance of the columns of `centred [rows, D]`, of whose cells those shares were filled."""
+    covariance = centred.T @ centred / len(centred)
+    covariance += np.diag(np.diag(covariance) * shrinkage + 1e-8)
+    # Filled cells lack the part of their variance that the other columns cannot tell.
+    lost = missing_share / np.maximum(1 - missing_share, 0.1) / np.diag(np.linalg.inv(covariance))
+    return np.linalg.inv(covariance + np.diag(lost))
 
 
 def best_donors(filled: np.ndarray, most: int) -> np.ndarray:

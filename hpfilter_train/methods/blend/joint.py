@@ -9,9 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpfilter_train.methods.blend.autoregression import GapSystem
+from hpfilter_train.methods.blend.donors import precision_of_filled
 
 ROUNDS, ITERATIONS = 3, 8
-SHORT_LAGS = 3
+# Of the innovations' correlations, in columns per row.
+SHRINKAGE = 0.3
+SHORT_LAGS, FEWEST_TURNS = 3, 10
 ROWS_PER_COEFFICIENT, MOST_ROWS = 6, 20_000
 # The ridges to choose from for the lags of other columns, as shares of the rows.
 RIDGES = 10.0 ** np.arange(-6, 2.1, 0.5)
@@ -19,10 +22,7 @@ RIDGES = 10.0 ** np.arange(-6, 2.1, 0.5)
 
 def fill_jointly(start: np.ndarray, gaps: np.ndarray, period: int | None) -> np.ndarray:
     """`start` is complete, with a first guess in the `gaps`. `period` is the shortest cycle in steps."""
-    count, steps, width = start.shape
-    candidates = [1, 2] + ([period, period + 1] if period and SHORT_LAGS < period < steps // 10 else []) + [3]
-    affordable = max(2, count * steps // (ROWS_PER_COEFFICIENT * width))
-    lags = sorted(candidates[: 2 if affordable == 3 and len(candidates) > 3 else affordable])
+    lags = _lags(*start.shape, period)
     # Before its start a series stands still.
     padding = ((0, 0), (lags[-1], 0), (0, 0))
     filled, gaps = np.pad(start, padding, "edge"), np.pad(gaps, padding)
@@ -30,6 +30,18 @@ def fill_jointly(start: np.ndarray, gaps: np.ndarray, period: int | None) -> np.
         for _ in range(ROUNDS):
             _solve_gaps(_fit(filled, gaps, lags), filled, gaps)
     return filled[:, lags[-1] :]
+
+
+def _lags(count: int, steps: int, width: int, period: int | None) -> list[int]:
+    """As many as the rows can support: the last two steps, then those one cycle earlier, then the third."""
+    affordable = count * steps // (ROWS_PER_COEFFICIENT * width)
+    has_cycle = period is not None and SHORT_LAGS < period < steps // FEWEST_TURNS
+    lags = [1, 2]
+    if has_cycle and period is not None and affordable >= 4:
+        lags += [period, period + 1]
+    if affordable >= (5 if has_cycle else 3):
+        lags.append(3)
+    return sorted(lags)
 
 
 @dataclass(frozen=True)
@@ -120,11 +132,7 @@ def _ridge_toward_own_lags(past: np.ndarray, now: np.ndarray) -> np.ndarray:
 
 def _precision(innovations: np.ndarray, missing_share: np.ndarray) -> np.ndarray:
     rows, width = innovations.shape
-    covariance = innovations.T @ innovations / rows
-    covariance += np.diag(np.diag(covariance) * (1e-5 + 0.3 * width / rows) + 1e-8)
-    # Filled cells lack the part of their variance that the other columns cannot tell.
-    lost = missing_share / np.maximum(1 - missing_share, 0.1) / np.diag(np.linalg.inv(covariance))
-    return np.linalg.inv(covariance + np.diag(lost))
+    return precision_of_filled(innovations, missing_share, shrinkage=1e-5 + SHRINKAGE * width / rows)
 
 
 def _solve_gaps(process: _Process, filled: np.ndarray, gaps: np.ndarray) -> None:

@@ -17,6 +17,7 @@ from hpfilter_train.methods.blend.bands import Bands
 from hpfilter_train.methods.blend.curves import LINEAR
 from hpfilter_train.methods.blend.cycles import in_unseen_season
 from hpfilter_train.methods.blend.denoising import Denoiser
+from hpfilter_train.methods.blend.doubts import Doubts, WithDoubts
 from hpfilter_train.methods.blend.families import Family, PixelFamily, TableFamily
 from hpfilter_train.methods.blend.panel import Panel, Placement
 from hpfilter_train.methods.blend.report import Check
@@ -73,7 +74,9 @@ class Blend:
             denoiser = Denoiser.fit(panel) if self.smooth else None
             if trials is None:
                 fallback: Method = _Fallback(denoiser)
-                return (with_error_bars(fallback, self.level) if self.error_bars else fallback).fit(series)
+                if self.error_bars:
+                    fallback = with_error_bars(fallback, self.level)
+                return WithDoubts(fallback.fit(series), Doubts.of(series))
             trust, unseen = Trust.learn(trials, panel.channels)
             bands = None
             if self.error_bars:
@@ -81,7 +84,7 @@ class Blend:
             family = family.fit(panel)
             real_gaps = family.situations(panel, _gap_cells(panel, placement))
             check = Check.of(series, panel, trials, trust, unseen, real_gaps)
-            return FittedBlend(self, family, trust, bands, denoiser, check, _Possible.of(series))
+            return FittedBlend(self, family, trust, bands, denoiser, check, _Possible.of(series), Doubts.of(series))
 
 
 @dataclass(frozen=True)
@@ -123,6 +126,7 @@ class FittedBlend:
     denoiser: Denoiser | None
     check: Check
     possible: _Possible
+    doubts: Doubts
 
     @property
     def context(self) -> Context:
@@ -160,12 +164,13 @@ class FittedBlend:
                 # No hidden cell can test a season that is never observed, so nothing is invented there.
                 untestable = guesses.situations.is_alone & in_unseen_season(panel, cells)
                 safe = np.where(untestable, guesses.members[LINEAR], blended)
-                filled[cells] = _beyond_limits_it_touches(safe, guesses)
+                filled[cells] = _nudged_past_limits(safe, guesses)
                 if self.bands is not None and margins is not None:
                     for whole, own in zip(margins, self.bands(guesses, blended), strict=True):
                         whole[cells] = own
             mean = _curve(self.family, self.denoiser, series, panel, placement, filled)
-        return Estimate(mean) if margins is None else self._with_margins(mean, margins, placement)
+        estimate = Estimate(mean) if margins is None else self._with_margins(mean, margins, placement)
+        return self.doubts.added_to(estimate, series)
 
     def _with_margins(self, mean: np.ndarray, margins: list[np.ndarray], placement: Placement) -> Estimate:
         std, below, above = (placement.sizes_back(margin, mean.shape[2]) for margin in margins)
@@ -191,16 +196,14 @@ def _observed_margins(bands: Bands, panel: Panel) -> list[np.ndarray]:
     """The deviation, and the distances to the band's ends, that hold where there is an observation."""
     std = np.zeros_like(panel.values)
     std[..., : panel.channels] = bands.at_observations
-    return [std, std * bands.normal_reach, std * bands.normal_reach]
+    return [std, std * bands.normal_quantile, std * bands.normal_quantile]
 
 
-def _beyond_limits_it_touches(blended: np.ndarray, guesses: Guesses) -> np.ndarray:
+def _nudged_past_limits(blended: np.ndarray, guesses: Guesses) -> np.ndarray:
     """So that clipping in the data's own units then gives exactly 0 at night, and exactly 100% in fog."""
-    return (
-        blended
-        - 10 * ROUNDING * (blended < guesses.lowest + ROUNDING)
-        + 10 * ROUNDING * (blended > guesses.highest - ROUNDING)
-    )
+    at_lowest = blended < guesses.lowest + ROUNDING
+    at_highest = blended > guesses.highest - ROUNDING
+    return blended + 10 * ROUNDING * (at_highest.astype(np.float32) - at_lowest)
 
 
 def _curve(
@@ -232,6 +235,5 @@ class _Fallback:
         return Estimate(_curve(TableFamily(), self.denoiser, series, panel, placement, panel.values))
 
     def explain(self) -> Explanation:
-        return Explanation(
-            "linear interpolation", ("Too few observations to learn from, so the gaps get straight lines.",)
-        )
+        name = "linear interpolation" if self.denoiser is None else "a smooth curve through each series"
+        return Explanation(name, (f"Too few observations to learn from, so the fill is {name}.",))

@@ -12,6 +12,8 @@ from hpfilter_train.data.splits import acquisitions
 
 # Series share an axis only if their own steps take up this share of it.
 LEAST_OCCUPANCY = 0.2
+# A small panel may be emptier, as when short records lie beside one long reference.
+LEAST_OCCUPANCY_IF_SMALL, SMALL = 0.02, 500_000  # steps of all series
 # A series is regular if this share of its steps is a whole number of the usual step, to within PLAY of one.
 REGULAR_SHARE, PLAY = 0.9, 0.25
 # How far a regular series may drift off its first phase, in steps; and the share of steps that may share a slot.
@@ -135,7 +137,9 @@ def table_panel(series: Series) -> tuple[Panel, Placement]:
         days = None if days is None else days[order]
         return Panel(values[order], len(series.channels), times[order], days, zero), Placement(rows, slots, scaling)
     aligned = np.full((len(series), len(axis), values.shape[2]), np.nan, np.float32)
-    aligned[np.broadcast_to(rows[:, None], real.shape)[real], np.broadcast_to(slots, real.shape)[real]] = values[real]
+    # Only the observed cells, since an empty row may share its slot with a full one.
+    row, step, channel = np.nonzero(~np.isnan(values))
+    aligned[rows[row], np.broadcast_to(slots, real.shape)[row, step], channel] = values[row, step, channel]
     if days is not None:
         known, first = np.unique(times[real[: len(times)]], return_index=True)
         days = np.interp(axis, known, days[real[: len(times)]][first])[None]
@@ -157,12 +161,14 @@ def _clocks(series: Series) -> tuple[np.ndarray, np.ndarray | None]:
 def _common_axis(times: np.ndarray, real: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """Each step's slot, and the slots' times. None if the series have too few times in common."""
     for slots, axis in (_on_lattice(times, real), _on_acquisitions(times, real)):
+        if axis is None:
+            continue
         collisions = ((np.diff(slots) == 0) & real[:, 1:]).sum() / real.sum()
-        if (
-            axis is not None
-            and real.sum() >= LEAST_OCCUPANCY * len(times) * len(axis)
-            and collisions <= MOST_COLLISIONS
-        ):
+        size = len(times) * len(axis)
+        # On an axis much longer than the longest series, they would only take turns.
+        is_nested = size <= SMALL and len(axis) <= 2 * times.shape[1]
+        occupancy = LEAST_OCCUPANCY_IF_SMALL if is_nested else LEAST_OCCUPANCY
+        if real.sum() >= occupancy * size and collisions <= MOST_COLLISIONS:
             return slots, axis
     return np.arange(times.shape[1])[None], None
 

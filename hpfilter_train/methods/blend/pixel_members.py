@@ -18,9 +18,10 @@ from hpfilter_train.methods.blend.panel import Panel
 from hpfilter_train.methods.blend.situations import ALONE, ALONE_AT_AN_END, Cells, Situations, Surroundings, as_knots
 from hpfilter_train.methods.blend.space import Image
 
-# The say that a cell filled from the clear pixels has in time, beside an observed one's.
-FILLED_WEIGHT = 0.3
 CYCLE_MEMORY = 4.0
+# Of order 1 and 2, for the curves in time; and of order 1, for what departs from the cycles.
+GENTLE_ALPHAS, STIFF_ALPHAS = (0.2, 0.3), (4.0, 10.0)
+NEAR_ALPHA, USUAL_ALPHA = 1.0, 50.0
 # So few that a piece of pixels stays in the cache from one smoothing to the next.
 CELLS_AT_ONCE, FEWEST_PIXELS_AT_ONCE = 1 << 17, 16
 # The observations of a pixel that make a long record, and the alpha of its slow drift.
@@ -140,7 +141,7 @@ class PixelMembers:
             rows = slice(start, start + size)
             own = slice(*np.searchsorted(cells[0], np.array([start, start + size], cells[0].dtype)))
             index = np.ravel_multi_index((cells[0][own] - start, cells[1][own], cells[2][own]), values[rows].shape)
-            weights = np.where(panel.observed[rows], np.float32(1), np.float32(FILLED_WEIGHT))
+            weights = np.where(panel.observed[rows], np.float32(1), np.float32(curves.FILLED_WEIGHT))
             for name, curve in self._curves(panel, values[rows], weights):
                 pieces[name].append(curve.take(index))
                 if name == LIGHT:
@@ -150,17 +151,17 @@ class PixelMembers:
     def _curves(self, panel: Panel, values: np.ndarray, weights: np.ndarray) -> Iterator[Member]:
         times = panel.times
         yield "time/straight", curves.linear(values, times)
-        yield "time/gentle", curves.smooth(values, times, 0.2, 0.3, weights=weights)
-        yield LIGHT, curves.robust(values, times, 0.7, weights=weights)
-        yield "time/stiff", curves.robust(values, times, 4.0, 10.0, weights=weights)
+        yield "time/gentle", curves.smooth(values, times, *GENTLE_ALPHAS, weights=weights)
+        yield LIGHT, curves.robust(values, times, curves.LIGHT_ALPHA, weights=weights)
+        yield "time/stiff", curves.robust(values, times, *STIFF_ALPHAS, weights=weights)
         if not self.cycles:
             return
         cyclic = self._cyclic(panel, values, weights)
         anomaly = values - cyclic
-        trust = curves.against_outliers(anomaly - curves.smooth(anomaly, times, 4.0, weights=weights))
+        trust = curves.against_outliers(anomaly - curves.smooth(anomaly, times, STIFF_ALPHAS[0], weights=weights))
         trust *= weights
-        yield "cycles/near", cyclic + curves.smooth(anomaly, times, 1.0, weights=trust)
-        yield "cycles/usual", cyclic + curves.smooth(anomaly, times, 50.0, weights=trust)
+        yield "cycles/near", cyclic + curves.smooth(anomaly, times, NEAR_ALPHA, weights=trust)
+        yield "cycles/usual", cyclic + curves.smooth(anomaly, times, USUAL_ALPHA, weights=trust)
 
     def situations(self, panel: Panel, cells: Cells) -> Situations:
         """On a partly clear date a cell's depth is its distance from the clear pixels; on any other, that in time."""
@@ -177,9 +178,8 @@ class PixelMembers:
             by_space = learned[step] | (distance <= NEIGHBOURS_DISTANCE)
             group[by_space] = np.where(learned[step], BY_DATE, BY_NEIGHBOURS)[by_space]
             depth = np.where(by_space, distance / np.float32(2), depth)
-        return Situations(
-            channel, group, as_knots(depth), np.where(np.isin(group, (BY_DATE, BY_NEIGHBOURS)), 1, around.length), step
-        )
+        length = np.where(np.isin(group, (BY_DATE, BY_NEIGHBOURS)), 1, around.length)
+        return Situations(channel, group, as_knots(depth), length, event=step, fold=(step % 2).astype(np.int8))
 
 
 def _among_dates(dates: np.ndarray, cells: Cells, chosen: np.ndarray, panel: Panel) -> np.ndarray:

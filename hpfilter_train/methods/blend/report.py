@@ -71,7 +71,7 @@ class Check:
             outcome = "linear interpolation is exact"
         return [
             f"The fill blends {sources}.",
-            f"On {self.cells:,} observations hidden in gaps like the file's own, {outcome}.",
+            f"On {self.cells:,} cells hidden in gaps like the file's own, {outcome}.",
         ]
 
     def lines_on_noise(self, has_lasting_noise: np.ndarray) -> list[str]:
@@ -88,7 +88,7 @@ class Check:
         longest = Step(round(self.longest_gap) * self.step.size, self.step.unit)
         return (
             f"Some gaps are far longer than the longest that could be checked, {longest}. Their fills and bands are "
-            f"untested; {spelled('max_gap')} leaves them empty."
+            f"untested, unless {spelled('max_gap')} leaves them empty."
         )
 
 

@@ -19,6 +19,7 @@ ALONE, WITH_SERIES, WITH_CHANNELS, ALONE_AT_AN_END, AT_A_LIMIT = 0, 1, 2, 4, 8
 KNOTS = np.array([0.1, 0.5, 1.2, 3.0, 8.0, 24.0, 80.0])
 # The other channels, or the other series, count as present if more than this share of them is.
 PRESENT = 0.35
+STRETCHES = 14
 # Deeper than this, their presence is averaged over some steps. A donor that comes and goes would else make spikes.
 STEADY_DEPTH, STEADY_STEPS = 2.0, 5
 
@@ -32,6 +33,7 @@ class Situations:
     depth: np.ndarray  # as a fractional index into KNOTS
     length: np.ndarray  # of its gap, in steps
     event: np.ndarray  # the same number for cells that share their luck: those of one gap, or of one date
+    fold: np.ndarray  # 0 or 1, by stretches of time, and so the same in every round that hides a cell
 
     def __len__(self) -> int:
         return len(self.channel)
@@ -113,7 +115,8 @@ def table_situations(panel: Panel, cells: Cells) -> Situations:
     # The channels of a series often fail together, and then err together. So do series that are all missing.
     owner = np.where(has_series | (not panel.shares_times), series.astype(np.int64) + 1, 0)
     event = owner * (observed.shape[1] + 1) + around.previous + 1
-    return Situations(channel, group, as_knots(around.depth), around.length, event)
+    fold = (step * STRETCHES // observed.shape[1] % 2).astype(np.int8)
+    return Situations(channel, group, as_knots(around.depth), around.length, event, fold)
 
 
 def _is_at_a_limit(panel: Panel, cells: Cells, around: Surroundings) -> np.ndarray:

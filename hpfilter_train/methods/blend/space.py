@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -19,12 +20,12 @@ class Image:
     positions: np.ndarray  # [N, 2]
     reach: int
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         height, width = self.positions.max(axis=0) + 1
         return height, width
 
-    @property
+    @cached_property
     def _index(self) -> np.ndarray | slice:
         index = np.ravel_multi_index(tuple(self.positions.T), self.shape)
         return slice(None) if np.array_equal(index, np.arange(np.prod(self.shape))) else index
@@ -39,21 +40,21 @@ class Image:
         return image.reshape(*image.shape[:-2], np.prod(self.shape))[..., self._index]
 
     def spread(self, residuals: np.ndarray) -> Iterator[np.ndarray]:
-        """`residuals [..., N]` carried under the clouds, ever more locally. Far from clear pixels they fade to 0."""
+        """`residuals [..., N]` carried under the clouds, ever more locally. Far from clear pixels they fade to 0.
+
+        Each result is refined in place into the next.
+        """
         # Where all is clear there is nothing to fill, and where nothing is, nothing to spread.
         missing = np.isnan(residuals)
-        partly_clear = missing.any(axis=-1) & ~missing.all(axis=-1)
-        image = self.laid_out(residuals[partly_clear], np.nan)
-        clear = (~np.isnan(image)).astype(np.float32)
-        known = np.nan_to_num(image, copy=False)
-        estimate = np.zeros_like(known)
+        partly_clear = list(zip(*np.nonzero(missing.any(axis=-1) & ~missing.all(axis=-1)), strict=True))
+        estimate = np.zeros_like(residuals)
         for width, doubt in zip(WIDTHS, DOUBT, strict=True):
-            estimate *= doubt
-            estimate += self._blurred(known, width)
-            estimate /= self._blurred(clear, width) + doubt
-            result = np.zeros_like(residuals)
-            result[partly_clear] = self.gathered(estimate)
-            yield result
+            for scene in partly_clear:
+                known = self.laid_out(np.where(missing[scene], 0, residuals[scene]), 0)
+                clear = self.laid_out((~missing[scene]).astype(np.float32), 0)
+                total, weight = self.gathered(self._blurred(np.stack([known, clear]), width))
+                estimate[scene] = (total + doubt * estimate[scene]) / (weight + doubt)
+            yield estimate
 
     def _blurred(self, image: np.ndarray, width: float) -> np.ndarray:
         radius = min(self.reach, round(KERNEL_EXTENT * width))

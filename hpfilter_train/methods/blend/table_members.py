@@ -18,6 +18,9 @@ from hpfilter_train.methods.blend.skew import Straightening
 
 # The turns of a cycle that are averaged on either side.
 SHORT_MEMORY, LONG_MEMORY = 2.0, 10.0
+# What departs from the recent cycle is followed closely; the level around which it swings, over this many turns.
+RESIDUAL_ALPHA, LEVEL_TURNS = 0.3, 10**0.5
+# For the progress bar.
 GROUP_MEMBERS = 7
 # A regression for each date needs this many series, and is not worth its time on more dates than this.
 FEWEST_IN_CROWD, MOST_CROWD_DATES = 40, 3000
@@ -36,15 +39,11 @@ def table_members(panel: Panel, cores: int) -> Iterator[Member]:
     cyclic = cyclic_mean(straight, panel, cycles, LONG_MEMORY)
     if cycles:
         recent = cyclic_mean(values, panel, cycles, SHORT_MEMORY)
-        yield "cycles/recent", recent + curves.smooth(values - recent, times, 0.3)
-        level = recent + curves.smooth(values - recent, times, (LONG_MEMORY * cycles[0].steps) ** 2 / 10)
-        yield (
-            "cycles/scaled",
-            curves.scaled_to_fit(
-                values, times, level, np.minimum(panel.zero, np.nan_to_num(np.fmin.reduce(values, 1, keepdims=True)))
-            ),
-        )
-        yield "cycles/usual", straightening.undo(cyclic + curves.robust(straight - cyclic, times, 15.0))
+        yield "cycles/recent", recent + curves.smooth(values - recent, times, RESIDUAL_ALPHA)
+        level = recent + curves.smooth(values - recent, times, (LEVEL_TURNS * cycles[0].steps) ** 2)
+        floor = np.fmin(panel.zero, np.fmin.reduce(values, axis=1, keepdims=True))
+        yield "cycles/scaled", curves.scaled_to_fit(values, times, level, floor)
+        yield "cycles/usual", straightening.undo(cyclic + curves.robust(straight - cyclic, times, curves.STIFF_ALPHA))
 
     if panel.shares_times and len(values) >= FEWEST_IN_CROWD and values.shape[1] <= MOST_CROWD_DATES:
         yield from _from_the_crowd(panel, line)

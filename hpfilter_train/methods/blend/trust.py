@@ -11,7 +11,6 @@ from hpfilter_train.methods.blend.situations import GROUPS
 from hpfilter_train.methods.blend.trials import Guesses, Trials
 from hpfilter_train.methods.blend.weights import Weights, classes
 
-FOLDS = 2
 # A gain over linear interpolation of this many standard errors is believed by half. Even none is believed a little.
 CONVINCING, LEAST_BELIEF = 1.9, 0.25
 # With fewer gaps or dates than this, a group is judged with all the others.
@@ -25,11 +24,10 @@ class Trust:
 
     @classmethod
     def learn(cls, trials: Trials, channels: int) -> tuple[Trust, np.ndarray]:
-        """The trust; and the blend at each hidden cell, with weights that have seen neither that cell nor its gap."""
+        """The trust; and the blend at each hidden cell, with weights from other stretches of time."""
         guesses = trials.guesses
-        fold = np.unique(guesses.situations.event, return_inverse=True)[1] % FOLDS
         unseen = np.empty_like(trials.truth)
-        for own in (fold == number for number in range(FOLDS)):
+        for own in (guesses.situations.fold == 0, guesses.situations.fold == 1):
             others = Trials(guesses.take(~own), trials.truth[~own])
             unseen[own] = cls._fit(others, channels).blend(guesses.take(own))
 
