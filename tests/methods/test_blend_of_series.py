@@ -202,10 +202,12 @@ def test_bands_widen_when_the_donor_is_missing_too():
 
 def test_the_command_says_what_it_used_and_how_well_that_did(tmp_path, capsys):
     helpers.station().to_csv(tmp_path / "in.csv", index=False)
-    helpers.fill(tmp_path / "in.csv")
+    result = pd.read_csv(helpers.fill(tmp_path / "in.csv"))
     printed = capsys.readouterr().err
     assert "The fill blends the other channels" in printed
-    assert float(printed.partition("its error is ")[2][:4]) < 0.7
+    truth, gaps = helpers.station(gaps=0), helpers.station().isna()
+    found = [against_linear(result[name], truth[name].to_numpy(), gaps[name].to_numpy()) for name in result.columns[1:]]
+    assert float(printed.partition("its error is ")[2][:4]) == pytest.approx(np.mean(found), abs=0.12)
 
 
 def test_hidden_cells_copy_the_file_s_own_outages():
