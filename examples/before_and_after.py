@@ -12,7 +12,7 @@ from hpfilter_train.data import load_sentinel2
 SIDE = 50
 DATES = ("2018-07-26", "2019-08-30", "2020-09-08", "2020-10-28")
 # The bands shown as red, green and blue, and the reflectance × 10,000 at which each is brightest.
-COLOURS = {"B11": 2500, "B8A": 3500, "B4": 1200}
+COLOURS = {"B11": 3500, "B8A": 5500, "B4": 2200}
 
 pixels = load_sentinel2()
 images = pixels.values.T.reshape(len(pixels.channels), -1, SIDE, SIDE)
