@@ -23,14 +23,24 @@ class _Rate:
 
 
 class CellMasking(_Rate):
-    """Single cells, each on its own."""
+    """Single cells, each on its own.
+
+    >>> hidden = CellMasking(0.2)(np.ones((50, 200, 3), bool), np.random.default_rng(0))
+    >>> round(float(hidden.mean()), 1)
+    0.2
+    """
 
     def __call__(self, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return observed & (rng.random(observed.shape, dtype=np.float32) < self.rate)
 
 
 class DateMasking(_Rate):
-    """All channels of a series at a date, as a cloud takes them."""
+    """All channels of a series at a date, as a cloud takes them.
+
+    >>> hidden = DateMasking(0.2)(np.ones((50, 200, 3), bool), np.random.default_rng(0))
+    >>> bool((hidden.any(axis=2) == hidden.all(axis=2)).all())
+    True
+    """
 
     def __call__(self, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return observed & (rng.random((*observed.shape[:2], 1)) < self.rate)
@@ -38,7 +48,12 @@ class DateMasking(_Rate):
 
 @dataclass(frozen=True)
 class RunMasking(_Rate):
-    """Runs of 2 to `max_length` steps, in one channel or, a quarter of the time, in all."""
+    """Runs of 2 to `max_length` steps, in one channel or, a quarter of the time, in all.
+
+    >>> hidden = RunMasking(0.2, max_length=12)(np.ones((50, 200, 3), bool), np.random.default_rng(0))
+    >>> round(float(hidden.mean()), 1)
+    0.2
+    """
 
     max_length: int = 24
 
@@ -70,14 +85,24 @@ class RunMasking(_Rate):
 
 
 class DateRunMasking(RunMasking):
-    """Runs of 2 to `max_length` dates in all channels, as a cloudy season takes them."""
+    """Runs of 2 to `max_length` dates in all channels, as a cloudy season takes them.
+
+    >>> hidden = DateRunMasking(0.2)(np.ones((50, 200, 3), bool), np.random.default_rng(0))
+    >>> bool((hidden.any(axis=2) == hidden.all(axis=2)).all())
+    True
+    """
 
     def __call__(self, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return observed & self._runs((*observed.shape[:2], 1), -np.log1p(-self.rate), rng)
 
 
 class MixedMasking(RunMasking):
-    """Single cells and runs, half each."""
+    """Single cells and runs, half each.
+
+    >>> hidden = MixedMasking(0.2)(np.ones((50, 200, 3), bool), np.random.default_rng(0))
+    >>> round(float(hidden.mean()), 1)
+    0.2
+    """
 
     def __call__(self, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         half = 1 - (1 - self.rate) ** 0.5

@@ -100,6 +100,11 @@ class DateSplit:
 
     They are hidden from all series, since the pixels of a site share each date's haze and weather. With `months`,
     calendar blocks of that length take the turns instead: 3 hides whole seasons.
+
+    >>> from hpfilter_train.data import make_synthetic
+    >>> split = DateSplit(every=5)(make_synthetic(series=4, length=20, gaps=0))
+    >>> np.flatnonzero(split.test.hidden.any(axis=(0, 2))).tolist()
+    [0, 5, 10, 15]
     """
 
     every: int = 5
@@ -168,7 +173,13 @@ class _RandomSplit:
 
 @dataclass(frozen=True)
 class CellSplit(_RandomSplit):
-    """Single cells and runs all over the data: the share `rate` for test, and as many for validation."""
+    """Single cells and runs all over the data: the share `rate` for test, and as many for validation.
+
+    >>> from hpfilter_train.data import make_synthetic
+    >>> split = CellSplit(rate=0.1)(make_synthetic(gaps=0))
+    >>> round(float(split.test.hidden.mean()), 1)
+    0.1
+    """
 
     max_length: int = 24
 
@@ -200,7 +211,13 @@ class OwnGapSplit(_RandomSplit):
 
 @dataclass(frozen=True)
 class SeriesSplit(_RandomSplit):
-    """Whole series go to validation and test, where the share `rate` of their cells is hidden."""
+    """Whole series go to validation and test, where the share `rate` of their cells is hidden.
+
+    >>> from hpfilter_train.data import make_synthetic
+    >>> split = SeriesSplit()(make_synthetic(series=100))
+    >>> len(split.train), len(split.validation.series), len(split.test.series)
+    (64, 16, 20)
+    """
 
     validation: float = 0.16
     test: float = 0.2
@@ -215,7 +232,13 @@ class SeriesSplit(_RandomSplit):
 
 @dataclass(frozen=True)
 class TimeSplit(_RandomSplit):
-    """The first calendar months train, the next validate and the rest test, in windows that are each seen alone."""
+    """The first calendar months train, the next validate and the rest test, in windows that are each seen alone.
+
+    >>> from hpfilter_train.data import make_synthetic
+    >>> split = TimeSplit(train_months=14, validation_months=5, window=8)(make_synthetic(series=4))
+    >>> split.test.target.shape[1]
+    8
+    """
 
     train_months: int = 14
     validation_months: int = 5

@@ -22,7 +22,11 @@ def make_synthetic(
     noise: float = 0.1,
     seed: int = 0,
 ) -> SeriesWithTruth:
-    """Seasonal curves with a trend and one abrupt change, at irregular dates, with gaps and unflagged outliers."""
+    """Seasonal curves with a trend and one abrupt change, at irregular dates, with gaps and unflagged outliers.
+
+    >>> make_synthetic(series=4, length=50, channels=2).values.shape
+    (4, 50, 2)
+    """
     require_count("data.series", series)
     require_count("data.length", length, 10)
     require_count("data.channels", channels)

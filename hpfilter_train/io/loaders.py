@@ -19,7 +19,11 @@ SENTINEL2 = Path(__file__).parents[1] / "data" / "bundled" / "sentinel2_romania.
 
 
 def load_sentinel2(max_series: int | None = None) -> Series:
-    """Surface reflectance × 10,000 of 50 × 50 pixels in Romania, where scene classes 4 to 7 call them clear."""
+    """Surface reflectance × 10,000 of 50 × 50 pixels in Romania, where scene classes 4 to 7 call them clear.
+
+    >>> load_sentinel2(max_series=10).values.shape
+    (10, 140, 4)
+    """
     with np.load(SENTINEL2) as cube:
         bands, classes, dates, channels = (cube[key] for key in ("bands", "scl", "time", "channels"))
     # The file is [channel, time, y, x], which compresses best, and 0 marks a missing value.
@@ -34,7 +38,13 @@ def load_sentinel2(max_series: int | None = None) -> Series:
 
 
 def load_file(path: str, max_series: int | None = None, *, neighbours: bool = False, **options: Any) -> Series:
-    """Any file that `hpfilter fill` reads, with the same reader options. With `neighbours`, pixels come in patches."""
+    """Any file that `hpfilter fill` reads, with the same reader options. With `neighbours`, pixels come in patches.
+
+    >>> _ = Path("levels.csv").write_text("t,level\\n1,0.5\\n2,\\n3,0.7\\n")
+    >>> load_file("levels.csv", time="t", channels="level").channels
+    Read 1 of 1 series, with up to 3 times; the step is 1 unit.
+    ('level',)
+    """
     # The readers need pandas, which a model in use does not.
     from hpfilter_train.io.files import read_series
 

@@ -31,6 +31,13 @@ def _reading(path: str, expected: str) -> Iterator[None]:
 
 
 def load_etth1(path: str) -> Series:
+    """One series of a transformer's hourly loads and oil temperature.
+
+    >>> rows = [",".join(["date", *ETT]), "2016-07-01 00:00" + ",1" * 7, "2016-07-01 01:00" + ",2" * 7]
+    >>> _ = Path("ETTh1.csv").write_text("\\n".join(rows))
+    >>> load_etth1("ETTh1.csv").values.shape
+    (1, 2, 7)
+    """
     import pandas as pd
 
     with _reading(path, "ETTh1.csv"):
@@ -39,7 +46,13 @@ def load_etth1(path: str) -> Series:
 
 
 def load_beijing(path: str) -> Series:
-    """One series with the stations side by side."""
+    """One series with the stations side by side.
+
+    >>> header = ",".join(["station", "year", "month", "day", "hour", *BEIJING])
+    >>> _ = Path("east.csv").write_text("\\n".join([header, *(f"East,2013,3,1,{hour}" + ",1" * 11 for hour in (0, 1))]))
+    >>> load_beijing(".").channels[0]
+    'East PM2.5'
+    """
     import pandas as pd
 
     with _reading(path, "the folder that holds one CSV file for each station"):
@@ -54,7 +67,12 @@ def load_beijing(path: str) -> Series:
 
 
 def load_physionet2012(path: str) -> Series:
-    """Hourly means of each stay's first 48 hours."""
+    """Hourly means of each stay's first 48 hours.
+
+    >>> _ = Path("132539.txt").write_text("Time,Parameter,Value\\n00:07,HR,70\\n00:37,HR,80\\n")
+    >>> float(load_physionet2012(".").values[0, 0, PHYSIONET.index("HR")])
+    75.0
+    """
     with _reading(path, "set-a.tar.gz or the folder that it unpacks to"):
         stays = dict(sorted((name, _hourly(text)) for name, text in _stays(Path(path))))
         if not stays:

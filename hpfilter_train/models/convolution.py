@@ -8,7 +8,13 @@ from hpfilter_train.data.batch import real_steps
 
 
 class ConvEncoder(nn.Module):
-    """Residual blocks whose dilation doubles, and starts again from 1 after every `cycle` blocks."""
+    """Residual blocks whose dilation doubles, and starts again from 1 after every `cycle` blocks.
+
+    >>> import torch
+    >>> encoder = ConvEncoder(features=5, width=16)
+    >>> encoder(torch.zeros(2, 30, 5), torch.arange(30.0).expand(2, -1), torch.tensor([30, 20])).shape
+    torch.Size([2, 30, 16])
+    """
 
     def __init__(self, features: int, width: int = 64, depth: int = 4, cycle: int = 4, dropout: float = 0.0) -> None:
         super().__init__()

@@ -7,7 +7,13 @@ from hpfilter_train.building import require_count, require_fraction
 
 
 class GRUEncoder(nn.Module):
-    """Packing keeps the padding out of the backward direction, but torch.export cannot trace it."""
+    """Packing keeps the padding out of the backward direction, but torch.export cannot trace it.
+
+    >>> import torch
+    >>> encoder = GRUEncoder(features=5, width=16)
+    >>> encoder(torch.zeros(2, 30, 5), torch.arange(30.0).expand(2, -1), torch.tensor([30, 20])).shape
+    torch.Size([2, 30, 16])
+    """
 
     exportable = False
 

@@ -10,7 +10,13 @@ from hpfilter_train.errors import InputError
 
 
 class TransformerEncoder(nn.Module):
-    """Attention over the `reach` steps on either side. Queries and keys rotate with time, so only intervals matter."""
+    """Attention over the `reach` steps on either side. Queries and keys rotate with time, so only intervals matter.
+
+    >>> import torch
+    >>> encoder = TransformerEncoder(features=5, width=16)
+    >>> encoder(torch.zeros(2, 30, 5), torch.arange(30.0).expand(2, -1), torch.tensor([30, 20])).shape
+    torch.Size([2, 30, 16])
+    """
 
     # The mask takes memory in the square of this, so inference cuts longer series.
     longest = 1024
