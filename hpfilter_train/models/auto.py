@@ -11,7 +11,12 @@ from hpfilter_train.models.heads import Reconstruction, SmoothingHead
 
 
 class AutoHead(nn.Module):
-    """Trains two heads on one encoder, and mixes them with a plain smoother and linear interpolation."""
+    """Trains two heads on one encoder, and mixes them with a plain smoother and linear interpolation.
+
+    >>> encoded, batch = head_inputs(series=2, steps=30, channels=3, width=16)
+    >>> AutoHead(width=16, channels=3)(encoded, batch).values.shape
+    torch.Size([2, 30, 3])
+    """
 
     MEMBERS = ("weights", "prior", "whittaker", "linear")
     TRAINED = 2

@@ -70,7 +70,12 @@ class Mean(nn.Module):
 
 
 class DirectHead(nn.Module):
-    """No smoothing: the encoder corrects the linear interpolation. This is the control."""
+    """No smoothing: the encoder corrects the linear interpolation. This is the control.
+
+    >>> encoded, batch = head_inputs(series=2, steps=30, channels=3, width=16)
+    >>> DirectHead(width=16, channels=3)(encoded, batch).values.shape
+    torch.Size([2, 30, 3])
+    """
 
     def __init__(self, width: int, channels: int) -> None:
         super().__init__()
@@ -82,6 +87,10 @@ class DirectHead(nn.Module):
 
 class SmoothingHead(nn.Module):
     """Solves `z = μ + (W + V + Σ Dᵀ diag(α) D)⁻¹ W (y − μ)`, with one penalty for each of `orders`.
+
+    >>> encoded, batch = head_inputs(series=2, steps=30, channels=3, width=16)
+    >>> SmoothingHead(width=16, channels=3)(encoded, batch).values.shape
+    torch.Size([2, 30, 3])
 
     Args:
         alpha: One learned number (`constant`), or predicted for each channel of a `series` or at each `time`.

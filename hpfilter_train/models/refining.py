@@ -13,6 +13,10 @@ class RefiningHead(nn.Module):
     """Two prior heads, of which the second starts from the first one's fill.
 
     Where several related channels are missing together, each can then lean on a good guess of the others.
+
+    >>> encoded, batch = head_inputs(series=2, steps=30, channels=3, width=16)
+    >>> RefiningHead(width=16, channels=3)(encoded, batch).values.shape
+    torch.Size([2, 30, 3])
     """
 
     def __init__(self, width: int, channels: int, dropout: float = 0.2) -> None:
