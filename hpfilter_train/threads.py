@@ -30,6 +30,8 @@ class _Limit:
                     self.torch_threads = pool.submit(torch.get_num_threads).result()
                 self.blas.enter_context(threadpool_limits(1, "blas"))
             self.users += 1
+            # A thread's first use of torch takes over the global count, which would undo the limit if it came later.
+            torch.get_num_threads()
             torch.set_num_threads(1)
 
     def leave(self) -> None:

@@ -119,3 +119,14 @@ def test_a_wheel_trains_outside_the_checkout(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, env=variables | {"PYTHONPATH": paths}, capture_output=True, text=True)
     assert (tmp_path / "run" / "metrics.json").exists(), done.stderr
     assert "Copernicus" in (site / "hpfilter_train" / "data" / "bundled" / "NOTICE").read_text()
+
+
+def test_a_thread_stays_limited_after_its_workers_have_left():
+    script = (
+        "import torch; from hpfilter_train.threads import one_thread, side_by_side\n"
+        "with one_thread() as cores:\n"
+        "    list(side_by_side(abs, [1, 2], cores)); print(cores, torch.get_num_threads())\n"
+        "print(torch.get_num_threads())"
+    )
+    cores, inside, after = python(script, OMP_NUM_THREADS="2", MKL_NUM_THREADS="2").split()
+    assert (inside, after) == ("1", cores)
