@@ -12,6 +12,7 @@ from hpfilter_train.io.options import (
     ReadOptions,
     folded,
     is_none,
+    is_number,
     listed,
     match_names,
     per_channel,
@@ -84,6 +85,11 @@ def _with_inherited(options: ReadOptions, model: TrainedModel, content: Content,
     }
     if isinstance(content, Sheet):
         columns["id"] = [name for name in listed(stored.get("id")) if not is_none(name)]
+    else:
+        # The words that marked a table's gaps mean nothing in a cube.
+        items = [item for item in listed(stored.pop("missing", None)) if _suits_a_cube(item.rpartition("=")[2])]
+        if items:
+            stored["missing"] = items
     keys = [role for role, names in columns.items() if role in stored and set(map(folded, names)) <= present]
     if "quality" in keys:
         keys += ["clear", "bad_bits"]
@@ -94,6 +100,10 @@ def _with_inherited(options: ReadOptions, model: TrainedModel, content: Content,
     if is_none(merged.quality):
         return replace(merged, quality=None, clear=None, bad_bits=None)
     return merged
+
+
+def _suits_a_cube(item: str) -> bool:
+    return is_number(item) or is_none(item) or item.lower().lstrip("+-") == "inf"
 
 
 def _options_of_run(model: TrainedModel) -> dict[str, object]:

@@ -201,3 +201,10 @@ def test_evaluate_needs_no_model(tmp_path, capsys):
     assert hpfilter("evaluate", tmp_path / "in.csv", "--alpha", 1e9) == 0
     printed = capsys.readouterr().out
     assert all(words in printed for words in ("fill ÷ linear", "gap in steps", "no better", "covers"))
+
+
+def test_a_model_trained_on_a_table_with_a_word_for_gaps_fills_a_cube(station_run):
+    model, frame = hpfilter_train.load_model(station_run), station(60).set_index("time")
+    model.config["data"]["missing"] = "err,-9999"
+    result = model.fill(frame.fillna(-9999).to_xarray())
+    np.testing.assert_allclose(result["temp"], model.fill(frame)["temp"])
