@@ -293,7 +293,7 @@ def test_no_hidden_reading_reaches_a_network_through_a_rate_or_a_sine():
 
 def test_evaluate_measures_an_angle_round_the_circle(tmp_path, capsys):
     rng = np.random.default_rng(0)
-    hourly(wd=(20 * np.sin(np.arange(400) / 3) + rng.normal(0, 1, 400)) % 360).to_csv(tmp_path / "in.csv", index=False)
+    hourly(wd=(8 * np.sin(np.arange(400) / 3) + rng.normal(0, 1, 400)) % 360).to_csv(tmp_path / "in.csv", index=False)
     errors = []
     for kind in ("angle", "plain"):
         assert hpfilter("evaluate", tmp_path / "in.csv", "--order", "2", "--kind", kind) == 0
