@@ -1,6 +1,7 @@
 """The `hpfilter-train` command, which `python train.py` also runs."""
 
 import glob
+import logging
 import math
 import os
 import sys
@@ -102,14 +103,18 @@ def _train(job: _Job, context: HydraConf) -> float | None:
 
 @contextmanager
 def _as_process(command: list[str]) -> Iterator[None]:
-    """Hydra reads `sys.argv`, and raises only if a variable says so. The variables that a run sets end with it."""
+    """Hydra reads `sys.argv`, and raises only if a variable says so. A run's variables and logging end with it."""
     arguments, variables = sys.argv, dict(os.environ)
+    root = logging.getLogger()
+    handlers, level = root.handlers[:], root.level
     sys.argv = command
     os.environ["HYDRA_FULL_ERROR"] = "1"
     try:
         yield
     finally:
         sys.argv = arguments
+        root.handlers[:] = handlers
+        root.setLevel(level)
         for name in os.environ.keys() - variables.keys():
             del os.environ[name]
         os.environ.update(variables)

@@ -1,6 +1,7 @@
 """What a run writes, and that it can be believed."""
 
 import json
+import logging
 import subprocess
 import sys
 from dataclasses import replace
@@ -95,3 +96,10 @@ def test_metrics_count_hidden_cells_only():
     errors.update(torch.zeros(1, 2, 2), target, ~target.isnan())
     expected = {"mae": 13 / 3, "rmse": (61 / 3) ** 0.5, "mae/a": 3.5, "rmse/a": 12.5**0.5, "mae/b": 6, "rmse/b": 6}
     assert {name: float(value) for name, value in errors.compute().items()} == pytest.approx(expected)
+
+
+def test_a_run_leaves_the_caller_s_logging_as_it_was(tmp_path):
+    root = logging.getLogger()
+    before = (root.handlers[:], root.level)
+    assert train(tmp_path, *SYNTHETIC) == 0
+    assert (root.handlers, root.level) == before
