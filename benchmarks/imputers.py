@@ -7,6 +7,7 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
 from hpfilter_train.methods import Context, Estimate, Series
+from hpfilter_train.methods.blend.panel import Scaling
 from hpfilter_train.methods.linear import Linear
 
 DONORS = 20
@@ -42,7 +43,12 @@ class Iterative(_Untrained):
         imputer = IterativeImputer(n_nearest_features=DONORS, max_iter=4, keep_empty_features=True, random_state=0)
         count, _, channels = series.values.shape
         if count * channels > MOST_COLUMNS:
-            filled = imputer.fit_transform(series.values.reshape(count, -1)).reshape(series.values.shape)
+            # Pixels share a scale, but countries do not.
+            scaling = Scaling.of(series.values, axis=1)
+            given = series.values if series.positions is not None else scaling.apply(series.values).astype(float)
+            filled = imputer.fit_transform(given.reshape(count, -1)).reshape(given.shape)
+            if series.positions is None:
+                filled = filled * scaling.spread + scaling.centre
             # It has nothing for a date that no series shows.
             return Estimate(np.where(series.observed.any(axis=0), filled, Linear().predict(series).mean))
         wide, angles = _wide(series), 2 * np.pi * _phases(series)
