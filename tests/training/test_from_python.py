@@ -120,7 +120,7 @@ def test_load_from_checkpoint_runs_no_function_that_a_checkpoint_names(tmp_path)
     [
         (lambda: ReconstructionData(station(), window=1), "^window is 1"),
         (lambda: ReconstructionData(station(), windw=9), "no option windw"),
-        (lambda: ReconstructionData(station(), masking="cell"), "cells, date_runs"),
+        (lambda: ReconstructionData(station(), masking="cell"), "cells, clouds, date_runs"),
         (lambda: ReconstructionData(torch.utils.data.TensorDataset(torch.ones(9, 9), torch.ones(9))), "tuple of 2"),
         (lambda: ReconstructionModule.for_data(ReconstructionData(station()), loss=LaplaceLoss()), "partial"),
     ],

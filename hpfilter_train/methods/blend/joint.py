@@ -22,7 +22,8 @@ RIDGES = 10.0 ** np.arange(-6, 2.1, 0.5)
 
 def fill_jointly(start: np.ndarray, gaps: np.ndarray, period: int | None) -> np.ndarray:
     """`start` is complete, with a first guess in the `gaps`. `period` is the shortest cycle in steps."""
-    lags = _lags(*start.shape, period)
+    count, steps, width = start.shape
+    lags = _lags(count, steps, width, period)
     # Before its start a series stands still.
     padding = ((0, 0), (lags[-1], 0), (0, 0))
     filled, gaps = np.pad(start, padding, "edge"), np.pad(gaps, padding)
