@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,10 @@ import torch
 
 from hpfilter_train.data.estimate import Estimate
 from hpfilter_train.errors import InputError
+from hpfilter_train.io.options import shorten
 
 FLAG = "_filled"
+MOST_CHANNELS_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,21 @@ class Summary:
     filled: int  # cells
     unfilled: int  # cells
     empty: int  # series with a channel that has no observation
+    empty_by_channel: Mapping[Hashable, int]  # series without an observation of that channel
+
+    @classmethod
+    def of(cls, series: int, filled: int, unfilled: int, empty: np.ndarray, channels: Sequence[Hashable]) -> Summary:
+        """`empty` is the sum of what `count_empty` gives."""
+        in_any, *in_each = empty.tolist()
+        return cls(series, filled, unfilled, in_any, dict(zip(channels, in_each, strict=True)))
 
     def __str__(self) -> str:
         left = f" ({self.unfilled:,} cells stay empty)" if self.unfilled else ""
-        return f"{self.series:,} series, {self.filled:,} cells filled, {self.empty:,} series left empty{left}."
+        counts = f"{self.series:,} series, {self.filled:,} cells filled, {self.empty:,} series left empty{left}."
+        unobserved = [f"{name!r} in {count:,} series" for name, count in self.empty_by_channel.items() if count]
+        if not unobserved:
+            return counts
+        return f"{counts} There is no observation of {shorten(unobserved, MOST_CHANNELS_NAMED)}."
 
 
 @dataclass(frozen=True)
@@ -83,6 +96,7 @@ class Layers:
         return Written(estimate.mean, filled, added)
 
 
-def count_empty(observed: np.ndarray) -> int:
-    """The series that have a channel without any observation."""
-    return int(np.count_nonzero((observed.sum(axis=1) == 0).any(axis=1)))
+def count_empty(observed: np.ndarray) -> np.ndarray:
+    """`[1 + C]`: the series that lack some channel altogether, and then those that lack each one."""
+    is_empty = observed.sum(axis=1) == 0
+    return np.r_[is_empty.any(axis=1).sum(), is_empty.sum(axis=0)]

@@ -91,7 +91,8 @@ def test_long_gaps_and_empty_pixels_keep_nodata(tmp_path, capsys):
     assert (result["red"][5:20, 1, 1] == -9999).all()
     assert (result["red"][:, 0, 0] == -9999).all()
     assert (result["nir"] != -9999).all()
-    assert "1 series left empty" in capsys.readouterr().out
+    assert "1 series left empty" in (summary := capsys.readouterr().out)
+    assert summary.endswith("There is no observation of 'red' in 1 series.\n")
 
 
 def write_tiff(path, bands, descriptions):

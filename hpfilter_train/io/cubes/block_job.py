@@ -28,9 +28,10 @@ def layer_dtype(suffix: str) -> np.dtype:
     return np.dtype(bool if suffix == FLAG else np.float32)
 
 
-def total_counts(tally: Path) -> list[int]:
-    """Over all blocks: the cells that are filled, those that stay empty, and the series with an empty channel."""
-    return np.sum([np.load(counts) for counts in tally.iterdir()], axis=0).tolist()
+def total_counts(tally: Path) -> tuple[int, int, np.ndarray]:
+    """Over all blocks: the cells that are filled, those that stay empty, and the series that `count_empty` counts."""
+    filled, unfilled, *empty = np.sum([np.load(counts) for counts in tally.iterdir()], axis=0).tolist()
+    return filled, unfilled, np.array(empty)
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class BlockJob:
         written = self.job.layers.merge(estimate, values)
         if self.tally is not None:
             unfilled = np.count_nonzero(np.isnan(written.values))
-            counts = [np.count_nonzero(written.filled), unfilled, count_empty(fitted.series.observed)]
+            counts = [np.count_nonzero(written.filled), unfilled, *count_empty(fitted.series.observed)]
             np.save(self.tally / f"block{fitted.series.part}", np.array(counts))
         return written, values
 

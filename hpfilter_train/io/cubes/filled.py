@@ -72,7 +72,7 @@ class FilledCube:
                     f"Cannot fill this cube: {error}. Check that the input is complete and the disk has space."
                 ) from error
             filled, unfilled, empty = total_counts(tally)
-        return Summary(len(cube), filled, unfilled, empty)
+        return Summary.of(len(cube), filled, unfilled, empty, cube.channels)
 
     def _filled(self, dataset: xr.Dataset, tally: Path | None) -> xr.Dataset:
         """With a variable for each band. Without a `tally` it goes to the caller, and not to a file."""

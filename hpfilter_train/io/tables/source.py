@@ -66,7 +66,7 @@ class TableSource:
         table, timeline = self.table, self.timeline
         grid_rows = None if job.grid is None else GridRows(table, job.grid)
         results = _Results(len(timeline.clock) if grid_rows is None else len(grid_rows), len(table.channels))
-        empty = 0
+        empty = np.zeros(1 + len(table.channels), int)
         with tqdm(total=len(table), desc="Filling", unit="series", delay=2, leave=False) as progress:
             for part, (series, slots) in enumerate(table.groups(together=job.context != Context.SERIES)):
                 series = replace(series, part=part)
@@ -85,7 +85,8 @@ class TableSource:
             estimate, values = results.estimate(), results.values
         written = job.layers.merge(estimate, values)
         changed = np.isnan(values) | job.layers.smooth | (grid_rows is not None)
-        summary = Summary(len(table), int(written.filled.sum()), int(np.isnan(written.values).sum()), empty)
+        unfilled = int(np.isnan(written.values).sum())
+        summary = Summary.of(len(table), int(written.filled.sum()), unfilled, empty, table.channels)
         return FilledTable(table, grid_rows, written, changed, summary)
 
 
