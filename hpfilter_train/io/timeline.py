@@ -29,6 +29,13 @@ def length_of(step: Step) -> float:
     return step.size * SECONDS.get(step.unit, 1)
 
 
+class _ElapsedStep(Step):
+    """A step between durations. Models and exports count it as a plain number, but people read it as a time."""
+
+    def __str__(self) -> str:
+        return str(Step(self.size, "seconds"))
+
+
 @dataclass(frozen=True)
 class Timeline:
     """Rows with one series and (nearly) one time share a slot. Slots are sorted by series, then by time.
@@ -76,6 +83,8 @@ class Timeline:
         same_series = np.diff(series[first_row]) == 0
         starts = np.r_[0, np.flatnonzero(~same_series) + 1, len(first_row)]
         times, step = _counted_in_steps(clock, offsets, same_series)
+        if elapsed:
+            step = _ElapsedStep(step.size, step.unit)
         return cls(slot, first_row, starts, clock, times, step, offsets, zone, elapsed)
 
     def parse_length(self, value: object, flag: str) -> Step:

@@ -174,3 +174,10 @@ def test_a_cluster_and_python_give_what_the_command_gives(tmp_path, small_blocks
     in_memory = load_model(tmp_path / "run").fill(xr.open_zarr(source).load())
     np.testing.assert_allclose(in_memory["red"], xr.open_zarr(local)["red"], atol=1e-4)
     assert (stored(local)["red"] != cube()["red"]).values[cube()["SCL"] == 9].mean() > 0.9
+
+
+def test_a_cube_along_durations_takes_a_grid_in_hours():
+    lead = pd.to_timedelta([0, 2, 4], "h")
+    result = hpfilter_train.fill(xr.DataArray([0.0, np.nan, 4.0], {"time": lead}), alpha=1, every="1h")
+    np.testing.assert_array_equal(result["time"], pd.to_timedelta(range(5), "h"))
+    np.testing.assert_allclose(result, range(5), atol=1e-9)

@@ -141,6 +141,7 @@ def test_durations_are_times(tmp_path, cells):
     timeline = table_of(saved(tmp_path, pd.DataFrame({"since": cells, "a": 1.0}))).timeline
     assert (timeline.clock / 3600).tolist() == [23, 24, 26]
     assert timeline.parse_length("2h", "every").size == 7200
+    assert str(timeline.step) == "1.5 hours"
 
 
 UNDATED = "Index,Stamp,Event,Glucose\n1,,Device,G6\n2,,Alert,180\n" + "".join(

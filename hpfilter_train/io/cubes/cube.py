@@ -52,7 +52,9 @@ class Cube:
         self.space = {dim: size for dim, size in lead.sizes.items() if dim != self.time}
 
         self.stamps = stamps_of(stored, options, notes)
-        self.timeline = Timeline.build(self.stamps, np.zeros(len(self.stamps), int), options.merge_within, notes)
+        one_series = np.zeros(len(self.stamps), int)
+        elapsed = stored.dataset[self.time].dtype.kind == "m"
+        self.timeline = Timeline.build(self.stamps, one_series, options.merge_within, notes, elapsed=elapsed)
         rules = quality.GapRules(options, names, self.channels, covariates)
         packings = self._packings([*self.channels, *covariates], rules)
         self.reader = BlockReader(self.channels, covariates, rules, packings, self.timeline)

@@ -22,6 +22,7 @@ from hpfilter_train.io.formats import cube_format
 from hpfilter_train.io.layers import FLAG, Summary
 from hpfilter_train.io.options import shorten
 from hpfilter_train.io.source import Job
+from hpfilter_train.io.tables.dates import as_durations
 
 # The attributes that tell where a channel lies, which its added layers share.
 _PLACE_ATTRIBUTES = ("grid_mapping", "crs", "transform")
@@ -144,6 +145,8 @@ class FilledCube:
         grid, time = self.job.grid, self.cube.time
         if grid is None:
             return dataset
-        outdated = (*_OLD_TIME_ATTRIBUTES, "units", "calendar") if grid.dtype.kind == "M" else _OLD_TIME_ATTRIBUTES
+        if self.cube.timeline.elapsed:
+            grid = as_durations(grid)
+        outdated = (*_OLD_TIME_ATTRIBUTES, "units", "calendar") if grid.dtype.kind in "Mm" else _OLD_TIME_ATTRIBUTES
         attrs = {key: value for key, value in dataset[time].attrs.items() if key not in outdated}
         return dataset.drop_vars(self._along_time(dataset)).assign_coords({time: (time, grid, attrs)})
