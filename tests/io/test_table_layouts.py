@@ -118,6 +118,30 @@ def test_parts_are_completed_and_come_back_as_they_are(tmp_path):
     assert filled_text(tmp_path, text, "--time", "year") == text.replace(",\n", ",2\n")
 
 
+@pytest.mark.parametrize(
+    "stamps",
+    [
+        (202411, 202412, 202501),
+        (20241230, 20241231, 20250101),
+        (2024123122, 2024123123, 2025010100),
+        (202412312300, 202412312330, 202501010000),
+        (20241231235950, 20241231235955, 20250101000000),
+    ],
+)
+def test_a_stamp_that_is_one_number_keeps_its_spelling(tmp_path, stamps):
+    text = "stamp_date,a\n{},1\n{},\n{},3\n".format(*stamps)
+    assert filled_text(tmp_path, text) == text.replace(",\n", ",2\n")
+
+
+def test_such_stamps_are_dates_in_a_typed_format_and_stay_numbers_on_a_grid_that_they_can_spell(tmp_path):
+    text = "date,a\n20240101,1\n20240103,3\n"
+    assert filled_text(tmp_path, text, "--every", "1D").split()[1:] == ["20240101,1", "20240102,2", "20240103,3"]
+    assert filled_text(tmp_path, text, "--every", "12h").split()[2] == "2024-01-01 12:00:00,1.5"
+    assert filled_text(tmp_path, text, "--date-format", "%Y%m%d") == text
+    typed = pd.read_parquet(fill(saved(tmp_path, text), *STRAIGHT, output="out.parquet"))
+    assert typed["date"].tolist() == [pd.Timestamp("2024-01-01"), pd.Timestamp("2024-01-03")]
+
+
 def test_rain_and_a_minimum_are_no_parts_of_the_time(tmp_path):
     text = "year,month,day,mm,min\n2024,1,1,0,3\n2024,1,2,5,4\n2024,1,3,2,1\n"
     assert table_of(saved(tmp_path, text)).channels == ["mm", "min"]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timezone, tzinfo
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ _ZONE_HOURS = {
     **{"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2},
     **{"EET": 2, "EEST": 3, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
 }
+_UNIT_OF_DIGITS: dict[int, Literal["M", "D", "h", "m", "s"]] = {6: "M", 8: "D", 10: "h", 12: "m", 14: "s"}
 _STAMP = (
     r"^(?P<day>.*?)(?:(?:T|,? +(?:at +)?|_)"
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
@@ -58,6 +60,7 @@ class Stamps:
     keep: bool = False  # whether the cells are written back as they are
     zone: tzinfo | None = None  # of a typed column
     elapsed: bool = False  # whether the plain numbers are durations in seconds
+    digits: int | None = None  # of each stamp, if it is written as one number such as 202403011430
 
     @property
     def is_dated(self) -> bool:
@@ -78,6 +81,13 @@ class Stamps:
         offsets, which = np.unique(self.offset // np.timedelta64(1, "m"), return_inverse=True)
         zones = pa.array([_offset_text(minutes) for minutes in offsets])
         return pc.binary_join_element_wise(text, zones.take(which), "")
+
+    def text(self) -> pa.Array:
+        """In the stamps' own number of digits where those can hold every time, and else as ISO dates."""
+        unit = _UNIT_OF_DIGITS.get(self.digits or 0)
+        if unit is None or (self.wall.astype(f"datetime64[{unit}]") != self.wall).any():
+            return self.iso()
+        return pc.replace_substring_regex(pa.array(np.datetime_as_string(self.wall, unit)), r"\D", "")
 
     def typed(self) -> pd.Series:
         """In the stamps' zone, or at their one offset. Several offsets name no zone, so those go in UTC."""

@@ -133,5 +133,5 @@ class GridRows:
         if self.clock.dtype.kind != "M":
             return text_column(output.number_text(self.clock)) if text else pd.Series(self.clock)
         wall = self.clock if self.offsets is None else self.clock + self.offsets
-        stamps = Stamps(wall, self.offsets, zone=self.table.timeline.zone)
-        return text_column(stamps.iso()) if text else stamps.typed()
+        stamps = Stamps(wall, self.offsets, zone=self.table.timeline.zone, digits=self.table.stamps.digits)
+        return text_column(stamps.text()) if text else stamps.typed()

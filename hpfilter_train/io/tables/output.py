@@ -124,13 +124,18 @@ def _times(table: Table, text: bool) -> pd.Series | None:
     stamps = _stamps_of_first_column(table)
     if stamps is None or not stamps.is_dated:
         return None
-    if stamps.keep and (text or table.sheet.delimiter is None or not matches(stripped(column), _ISO_DAY).all()):
+    if stamps.keep and (text or table.sheet.delimiter is None or not _spells_dates(stamps, column)):
         return None
     if text:
         return text_column(stamps.iso())
     if stamps.has_several_offsets:
         warn_of_loss(f"The times in {name!r} have several offsets, which name no zone, so they are written in UTC.")
     return stamps.typed()
+
+
+def _spells_dates(stamps: Stamps, column: pd.Series) -> bool:
+    """As opposed to years, counts of seconds or names, which a typed format keeps as they are."""
+    return stamps.digits is not None or bool(matches(stripped(column), _ISO_DAY).all())
 
 
 def _stamps_of_first_column(table: Table) -> Stamps | None:

@@ -93,7 +93,7 @@ class TimeReader:
             return replace(self._from_text(pa.array(inside), name), keep=True)
         else:
             stamps = self._from_text(stripped(column), name, self._spelling if self._spelling in dates.ORDERS else None)
-        return stamps if is_text(column) else replace(stamps, keep=True)
+        return stamps if is_text(column) and holds is not Holds.NUMBERS else replace(stamps, keep=True)
 
     def _with_time_of_day(self, stamps: Stamps, name: Hashable, part: str | None, names: list[Hashable]) -> Stamps:
         holds = self.finder.holds(name)
@@ -113,7 +113,7 @@ class TimeReader:
         else:
             seconds = seconds_from_hours(self._hours(name, part))
             self._require(~np.isnan(seconds), name, "is no time of day")
-        return replace(stamps, wall=stamps.wall + as_durations(seconds))
+        return replace(stamps, wall=stamps.wall + as_durations(seconds), digits=None)
 
     def _hours(self, name: Hashable, part: str | None) -> np.ndarray:
         values = self._values(name)
@@ -146,8 +146,7 @@ class TimeReader:
             count = self._guess_count(name, values)
             # 2024030114 is also a Unix time, in 2034.
             if is_packed_date(values) and (count != "unix" or len(np.unique(values)) > 2):
-                text = pc.replace_substring_regex(_digits(values), r"^(\d{4})(\d\d)$", r"\1-\2")
-                return self._from_text(pc.replace_substring_regex(text, r"^(\d{10})$", r"\100"), name)
+                return self._from_packed(name, values)
             if count != "number":
                 self._notes.append(f"{name!r} counts {count} time ({spelled('date_format', 'number')} if not)")
         if count == "number":
@@ -157,6 +156,11 @@ class TimeReader:
         # A fraction of a day in a spreadsheet is exact to the millisecond at best.
         ticks = np.round(values * unit, -3 if count == "excel" else 0).astype(np.int64)
         return Stamps(np.datetime64(origin, "us") + ticks * np.timedelta64(1, "us"), keep=count != "excel")
+
+    def _from_packed(self, name: Hashable, values: np.ndarray) -> Stamps:
+        text = pc.replace_substring_regex(_digits(values), r"^(\d{4})(\d\d)$", r"\1-\2")
+        stamps = self._from_text(pc.replace_substring_regex(text, r"^(\d{10})$", r"\100"), name)
+        return replace(stamps, keep=True, digits=len(str(int(values.max()))))
 
     @staticmethod
     def _guess_count(name: Hashable, values: np.ndarray) -> str:
