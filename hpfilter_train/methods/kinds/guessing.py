@@ -14,6 +14,9 @@ _DIRECTION = re.compile(
 _NO_DIRECTION = re.compile(r"\b(std|stdev|sd|sigma|var|spread|error|err|sw|rad(?=iation)\w+|solar|irradiance)\b")
 _CODE = re.compile(r"\b(code|state|status|mode|class|category|flag)\b")
 _TOTAL = re.compile(r"\b(total|cum|cumulative|accumulated|meter|counter|odometer)\b")
+# Total cholesterol in mg/dL is a concentration, however long it rises. Degree days are a cumulative temperature.
+_LEVEL = re.compile(r"\b(temp|temperature|pressure|humidity|concentration|price|pp[mb]|[mun]?(g|mol) ([dm] ?)?l)\b")
+_SUMMED = re.compile(r"\b(cum|cumulative|accumulated)\b")
 
 # Rounded radians reach a little beyond the circle, as 6.29 does.
 ROUNDING = 1.002
@@ -23,6 +26,8 @@ MOST_CODES = 32
 FEWEST_RISES, FEWEST_NAMED_RISES = 40, 5
 # Its only falls are resets: rare, and to a small share of the reading before.
 RISES_PER_RESET, AFTER_RESET = 20, 0.1
+# What a meter counts comes and goes: its rises deviate by this share of their mean. A level that drifts is steadier.
+LEAST_UNEVENNESS = 0.2
 LEAST_ZEROS = 0.3
 
 
@@ -32,8 +37,7 @@ def guess_kind(name: str, cells: np.ndarray) -> Kind:
     >>> guess_kind("wind_dir", np.array([[350.0, np.nan, 10.0]])).value
     'angle'
     """
-    is_observed = ~np.isnan(cells)
-    observed = cells[is_observed]
+    observed = cells[~np.isnan(cells)]
     if not observed.size or observed.min() == observed.max():
         return Kind.PLAIN
     words = _words(name)
@@ -43,7 +47,7 @@ def guess_kind(name: str, cells: np.ndarray) -> Kind:
         return Kind.CODE
     if observed.min() < 0:
         return Kind.PLAIN
-    if _is_total(words, observed, is_observed.sum(axis=1)):
+    if _is_total(words, cells):
         return Kind.TOTAL
     if observed.size >= FEWEST_OBSERVATIONS and np.mean(observed == 0) >= LEAST_ZEROS:
         return Kind.AMOUNT
@@ -85,15 +89,28 @@ def _is_code(words: str, observed: np.ndarray) -> bool:
     return bool(np.isin(observed, (0, 1)).all())
 
 
-def _is_total(words: str, observed: np.ndarray, counts: np.ndarray) -> bool:
-    """`observed` holds one series after the other, `counts` values of each."""
-    series = np.arange(len(counts)).repeat(counts)
+def _is_total(words: str, cells: np.ndarray) -> bool:
+    if _LEVEL.search(words) and not _SUMMED.search(words):
+        return False
+    is_named = _TOTAL.search(words) is not None
+    is_observed = ~np.isnan(cells)
+    observed = cells[is_observed]
+    series = np.arange(len(cells)).repeat(is_observed.sum(axis=1))
     same_series = series[1:] == series[:-1]
     before = observed[:-1][same_series]
     after = observed[1:][same_series]
     rises = np.bincount(series[1:][same_series][after > before], minlength=1)
     falls = after < before
     # Many short series that rise together, as pixels do in spring, show no more than one of them.
-    if rises.max() < (FEWEST_NAMED_RISES if _TOTAL.search(words) else FEWEST_RISES):
+    if rises.max() < (FEWEST_NAMED_RISES if is_named else FEWEST_RISES):
         return False
-    return bool(falls.sum() * RISES_PER_RESET <= rises.sum() and (after[falls] <= AFTER_RESET * before[falls]).all())
+    if falls.sum() * RISES_PER_RESET > rises.sum() or (after[falls] > AFTER_RESET * before[falls]).any():
+        return False
+    return bool(is_named or falls.any() or _rises_unevenly(cells))
+
+
+def _rises_unevenly(cells: np.ndarray) -> bool:
+    """From one step to the next, since the rise across a gap is larger for any quantity."""
+    steps = np.diff(cells, axis=1)
+    steps = steps[~np.isnan(steps)]
+    return bool(steps.size and steps.std() > LEAST_UNEVENNESS * steps.mean())
