@@ -44,9 +44,9 @@ def adapt(
     if times is not None:
         raise InputError(f"times is for arrays. A {type(data).__name__} has its own, which time='NAME' chooses.")
     if isinstance(data, pd.DataFrame):
-        return _frame(data, options)
+        return _frame(data, options, notes)
     if isinstance(data, pd.Series):
-        return _column(data, options)
+        return _column(data, options, notes)
     # An xarray object cannot exist before xarray is imported, and the extra may be absent.
     if "xarray" in sys.modules:
         import xarray as xr
@@ -67,7 +67,7 @@ def _free_name(name: str, taken: pd.Index) -> str:
     return name
 
 
-def _frame(data: pd.DataFrame, options: ReadOptions, channels: Sequence[str] = ()) -> Adapted:
+def _frame(data: pd.DataFrame, options: ReadOptions, notes: list[str], channels: Sequence[str] = ()) -> Adapted:
     """Columns that are known to be `channels` are never taken for the time, whatever they are called."""
     require_rows(data, "The DataFrame")
     if not data.columns.is_unique:
@@ -84,6 +84,7 @@ def _frame(data: pd.DataFrame, options: ReadOptions, channels: Sequence[str] = (
     if options.time is None and "time" not in sheet.defaults and not has_time(others, options):
         name = _free_name("step", frame.columns)
         counts_time = data.index.dtype.kind in "iuf" and data.index.is_unique
+        notes.append(f"time is {'the index' if counts_time else 'the order of the rows'}")
         levels[name] = data.index if counts_time else pd.RangeIndex(len(data))
         frame[name] = sheet.frame[name] = levels[name].to_numpy()
         sheet.defaults |= {"time": [name], "date_format": "number"}
@@ -118,9 +119,9 @@ def _index_levels(data: pd.DataFrame) -> dict[Hashable, pd.Index]:
     return levels
 
 
-def _column(data: pd.Series, options: ReadOptions) -> Adapted:
+def _column(data: pd.Series, options: ReadOptions, notes: list[str]) -> Adapted:
     name = _free_name(UNNAMED if data.name is None else str(data.name), pd.Index(data.index.names))
-    adapted = _frame(data.to_frame(name), options, channels=[name])
+    adapted = _frame(data.to_frame(name), options, notes, channels=[name])
 
     def restore(filled: Filled) -> pd.Series | pd.DataFrame:
         result = adapted.restore(filled)

@@ -1,10 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 import rasterio
 import torch
 import xarray as xr
 from distributed import LocalCluster
 
+import hpfilter_train
 from hpfilter_train import load_model, whittaker_smooth
 from hpfilter_train.io.cubes import blocks, staging
 from hpfilter_train.io.cubes.reader import BlockReader

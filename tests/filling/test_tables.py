@@ -90,7 +90,9 @@ def test_each_series_is_filled_as_if_alone(tmp_path, capsys):
     pd.concat(parts).sort_values("time", kind="stable").to_csv(tmp_path / "all.csv", index=False)
     together = pd.read_csv(fill(tmp_path / "all.csv", "--independent"), dtype={"site": str})
     assert "3 series" in (summary := capsys.readouterr().out)
-    assert summary.endswith("1 series left empty (9 cells stay empty). There is no observation of 'temp' in 1 series.\n")
+    assert summary.endswith(
+        "1 series left empty (9 cells stay empty). There is no observation of 'temp' in 1 series.\n"
+    )
     for part in parts:
         part.to_csv(tmp_path / "one.csv", index=False)
         alone = pd.read_csv(fill(tmp_path / "one.csv"))

@@ -9,7 +9,7 @@ import hpfilter_train
 from hpfilter_train import InputError
 from hpfilter_train.data import load_file
 from tests.helpers import fill
-from tests.io.tables import STRAIGHT, filled_text, saved, table_of
+from tests.io.tables import STRAIGHT, filled_frame, filled_text, saved, table_of
 
 WORLD = """"Source","Made-up indicators",
 
@@ -136,7 +136,7 @@ def test_a_stamp_that_is_one_number_keeps_its_spelling(tmp_path, stamps):
 def test_such_stamps_are_dates_in_a_typed_format_and_stay_numbers_on_a_grid_that_they_can_spell(tmp_path):
     text = "date,a\n20240101,1\n20240103,3\n"
     assert filled_text(tmp_path, text, "--every", "1D").split()[1:] == ["20240101,1", "20240102,2", "20240103,3"]
-    assert filled_text(tmp_path, text, "--every", "12h").split()[2] == "2024-01-01 12:00:00,1.5"
+    assert filled_text(tmp_path, text, "--every", "12h").splitlines()[2] == "2024-01-01 12:00:00,1.5"
     assert filled_text(tmp_path, text, "--date-format", "%Y%m%d") == text
     typed = pd.read_parquet(fill(saved(tmp_path, text), *STRAIGHT, output="out.parquet"))
     assert typed["date"].tolist() == [pd.Timestamp("2024-01-01"), pd.Timestamp("2024-01-03")]
@@ -145,6 +145,46 @@ def test_such_stamps_are_dates_in_a_typed_format_and_stay_numbers_on_a_grid_that
 def test_rain_and_a_minimum_are_no_parts_of_the_time(tmp_path):
     text = "year,month,day,mm,min\n2024,1,1,0,3\n2024,1,2,5,4\n2024,1,3,2,1\n"
     assert table_of(saved(tmp_path, text)).channels == ["mm", "min"]
+
+
+MEASURED = [7.5, 6, 8.25, 7, 9, 6, 7.5, 5]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        *((name, MEASURED) for name in ("time_on_site", "hour", "hours", "T", "steps", "cycle_time")),
+        ("time_on_site", [1, 2, None, 4, 8, 9, 20, 21]),
+        ("hour", [0, 6, 12, 18] * 2),
+        ("pace", pd.to_timedelta(MEASURED, "min")),
+    ],
+)
+def test_a_measurement_with_the_name_of_a_time_is_not_the_time(tmp_path, name, cells):
+    frame = pd.DataFrame({name: cells, "a": [1, 2, 3, None, 5, 6, 7, 8]})
+    assert hpfilter_train.fill(frame, alpha=1)["a"][3] == pytest.approx(4)
+    assert table_of(saved(tmp_path, frame.assign(day=range(8)))).time == ["day"]
+    with pytest.raises(InputError, match=r"No column looks like a time.*--time NAME"):
+        table_of(saved(tmp_path, frame))
+
+
+@pytest.mark.parametrize(("name", "cells"), [("hour", [7.5, None, 8]), ("time_on_site", ["0:03:21", "0:01:05", ""])])
+def test_a_measurement_is_not_the_time_of_day_either(tmp_path, name, cells):
+    frame = pd.DataFrame({"date": ["2024-01-01", "2024-01-02", "2024-01-03"], name: cells, "a": [1, None, 3]})
+    assert filled_frame(tmp_path, frame)["a"].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"hour": [0, 0.5, 2, 7, 30, 31]},
+        {"hour": [4, 1, 0, 5, 2, 3]},
+        {"hour": [0, 2, 7, 0, 1, 9], "patient": list("AAABBB")},
+        {"sample_time": 1.7e9 + np.array([50, 3, 9, 400, 0, 77])},
+        {"total_time": [0, 0.5, 2, 7, 30, 31]},
+    ],
+)
+def test_such_a_column_is_the_time_if_it_runs_like_one(tmp_path, columns):
+    assert table_of(saved(tmp_path, pd.DataFrame(columns).assign(a=1.5))).time == list(columns)[:1]
 
 
 def test_a_date_beside_24_00_stays_that_day(tmp_path):

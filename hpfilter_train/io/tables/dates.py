@@ -112,6 +112,12 @@ def as_durations(seconds: np.ndarray) -> np.ndarray:
     return np.rint(seconds * 1e6).astype(np.int64) * np.timedelta64(1, "us")
 
 
+def seconds_from_text(cells: pa.Array) -> np.ndarray:
+    """Of durations such as `26:00` or `1 days 02:00:00`; NaN for other text."""
+    with_seconds = pc.replace_substring_regex(cells, r"(^| )(\d+:\d\d)$", r"\1\2:00")
+    return pd.to_timedelta(with_seconds.to_pylist(), errors="coerce").total_seconds().to_numpy()
+
+
 def from_typed(column: pd.Series, exact: bool = False) -> Stamps:
     """To the microsecond, unless they are to be `exact`."""
     if isinstance(column.dtype, pd.PeriodDtype):

@@ -1,6 +1,7 @@
 """Whether a column's labels tell series apart, judged by the times and values of their rows.
 
-Series and labels are codes, one for each row and counted from 0. No result depends on the order of the rows.
+Series and labels are codes, one for each row and counted from 0. Apart from `runs_like_a_time`, no result depends on
+the order of the rows.
 """
 
 from functools import cached_property
@@ -14,6 +15,10 @@ FEWEST_COINCIDING = 6
 LEAST_COINCIDING = 0.2
 # Labels take turns if chance would have one follow itself this many times, and this many times more often.
 FEWEST_BY_CHANCE = 4
+# A time may turn back or repeat at this share of its steps. The hour of the day turns back more often.
+MOST_DISORDER = 0.03
+# Times in no order pass for a counter if this share of their steps are equal.
+LEAST_REGULAR = 0.7
 
 
 def joined(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
@@ -41,6 +46,26 @@ def _of_each(groups: np.ndarray, codes: np.ndarray) -> np.ndarray:
     result = np.empty(count(groups), codes.dtype)
     result[groups] = codes
     return result
+
+
+def runs_like_a_time(values: np.ndarray, series: np.ndarray) -> bool:
+    """Whether in each series the numbers run one way, or are a counter's in any order. A measurement does neither.
+
+    >>> runs_like_a_time(np.array([3.0, 1, 2, 4]), np.zeros(4)), runs_like_a_time(np.array([7.0, 9, 2, 7]), np.zeros(4))
+    (True, False)
+    """
+    by_series = np.argsort(series, kind="stable")
+    within = np.diff(series[by_series]) == 0
+    # Labels that hardly come back would make any numbers look ordered.
+    if within.sum() < len(values) // 2:
+        return False
+    steps = np.diff(values[by_series])[within]
+    if not steps.any():
+        return not len(steps)
+    if min((steps > 0).sum(), (steps < 0).sum()) <= MOST_DISORDER * np.count_nonzero(steps):
+        return True
+    steps = np.diff(values[np.lexsort((values, series))])[within]
+    return bool((steps == 0).mean() <= MOST_DISORDER and np.isclose(steps, np.median(steps)).mean() >= LEAST_REGULAR)
 
 
 class Evidence:

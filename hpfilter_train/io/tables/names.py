@@ -21,6 +21,11 @@ _STEPS = {
     "second",
 }
 _ELAPSED = {"elapsed", "epoch", "unix", "julian", "jd", "mjd", "jday", "yday", "start", "end", "utc", "ts"}
+# Beside `time`, these say how long something took.
+_TAKEN = {
+    *("on", "spent", "per", "duration", "total", "avg", "average", "mean", "median", "travel", "trip", "response"),
+    *("reaction", "wait", "waiting", "dwell", "lap", "lead", "load", "sleep", "asleep", "screen", "processing"),
+}
 _IDS = {
     *("id", "series", "station", "site", "pixel", "sensor", "device", "patient", "subject", "stay", "plot"),
     *("country", "region", "location", "ticker", "symbol", "point", "recordid", "patientid", "stationid", "siteid"),
@@ -65,6 +70,16 @@ def time_rank(name: Hashable) -> int:
         return 2
     joined = "".join(found)
     return int(joined in _STEPS or joined.removesuffix("s") in _STEPS)
+
+
+def names_only_a_time(name: Hashable) -> bool:
+    """`T` may be a temperature, `steps` a pedometer's count and `hour` the hours worked, but these mean one thing."""
+    return time_rank(name) == 3 or name == "t" or words(name) in (["step"], ["year"], ["ds"])
+
+
+def names_a_duration(name: Hashable) -> bool:
+    """Such as `time_on_site` or `travel_time`."""
+    return bool(_TAKEN & set(words(name)))
 
 
 def names_a_day(name: Hashable) -> bool:

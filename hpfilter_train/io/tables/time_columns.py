@@ -1,7 +1,7 @@
 """Finds the column or columns that hold a table's time."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from enum import Enum, auto
 
 import numpy as np
@@ -10,13 +10,27 @@ import pandas as pd
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io.options import MOST_NAMES_SHOWN, ReadOptions, is_none, listed, match_names, shorten
 from hpfilter_train.io.tables import dates
-from hpfilter_train.io.tables.names import names_a_day, time_rank
+from hpfilter_train.io.tables.evidence import joined, runs_like_a_time
+from hpfilter_train.io.tables.names import (
+    is_id,
+    may_tell_time,
+    names_a_day,
+    names_a_duration,
+    names_only_a_time,
+    time_rank,
+)
 from hpfilter_train.io.tables.numbers import NumberReader
 from hpfilter_train.io.tables.sheet import Sheet, stripped
 from hpfilter_train.io.tables.time_parts import PARTS_OF_DAY, find_parts, seconds_from_hours
 from hpfilter_train.io.tables.wide import period_columns
 
 SAMPLED_CELLS = 40
+# The columns that are tried as ids, to see whether a time runs one way in each series.
+MOST_LABELS = 8
+# A column of numbers may label series if each of its values has this many rows on average.
+FEWEST_ROWS_PER_LABEL = 2
+# Numbers from 10000101 on are stamps or Unix times, in whatever order they come.
+LEAST_STAMP = 1e7
 _CLOCK = re.compile(r"\d\d?(:\d\d.*|\.[0-5]\d\.[0-5]\d|h[0-5]\d)")
 _DURATION = re.compile(r"-?\d+ days?,?( \+?\d+:\d\d.*)?|\d{3,}:\d\d(:[\d.]+)?|P(\d+D|(\d+D)?T[\d.HMS]+)")
 
@@ -129,9 +143,12 @@ class TimeFinder:
         dated = holding(Holds.DATES)
         if not dated and (parts := self._date_parts(names)):
             return parts
-        counting = [name for name in holding(Holds.NUMBERS, Holds.DURATIONS) if time_rank(name)]
+        named = [] if dated else [name for name in holding(Holds.NUMBERS, Holds.DURATIONS) if time_rank(name)]
+        counting = [name for name in named if self._may_be_time(name)]
+        counting = [name for name in counting if not names_a_duration(name)] or counting
         oddly_spelled = [name for name in names if time_rank(name) == 3 and self._options.date_format]
-        others = holding(Holds.NAMES_WITH_DATES, Holds.CLOCK, Holds.DURATIONS)
+        clocks = [] if dated else [name for name in holding(Holds.CLOCK, Holds.DURATIONS) if self._may_be_time(name)]
+        others = [*holding(Holds.NAMES_WITH_DATES), *clocks]
         for candidates in (dated, counting, oddly_spelled, others):
             highest = max(map(time_rank, candidates), default=0)
             best = [name for name in candidates if time_rank(name) == highest]
@@ -144,10 +161,55 @@ class TimeFinder:
                 )
             if best:
                 return best
+        doubt = f" The values of {shorten(named)} look measured, not counted." if named else ""
         raise NoTimeColumn(
-            f"No column looks like a time; the columns are {shorten(names, MOST_NAMES_SHOWN)}. Name it with "
-            f"{spelled('time', 'NAME')}, and give an unusual spelling with {spelled('date_format', 'PATTERN')}."
+            f"No column looks like a time; the columns are {shorten(names, MOST_NAMES_SHOWN)}.{doubt} Name the time "
+            f"with {spelled('time', 'NAME')}, and give an unusual spelling with {spelled('date_format', 'PATTERN')}."
         )
+
+    def _may_be_time(self, name: Hashable) -> bool:
+        """Whether a column of numbers or durations counts the time, and is not what is measured."""
+        if names_only_a_time(name) or name in self._sheet.index_columns:
+            return True
+        values = self._magnitudes(name)
+        known = np.isfinite(values)
+        if not known.any():
+            # A clock such as 6:00 PM is no duration.
+            return self.holds(name) is Holds.CLOCK
+        if names_a_duration(name) and not known.all():
+            return False
+        if values[known].min() >= LEAST_STAMP:
+            return True
+        return any(runs_like_a_time(values[known], series[known]) for series in self._possible_series(name))
+
+    def _magnitudes(self, name: Hashable) -> np.ndarray:
+        if self.holds(name) is Holds.NUMBERS:
+            return self._numbers[name].values
+        return dates.seconds_from_text(stripped(self._sheet.frame[name]))
+
+    def _possible_series(self, time: Hashable) -> Iterator[np.ndarray]:
+        """The ids are not known before the time is, so this gives each way in which the rows may form series."""
+        frame = self._sheet.frame
+        yield np.zeros(len(frame), int)
+        files = [] if self._sheet.files is None else [pd.factorize(self._sheet.files)[0]]
+        given = {item.casefold() for item in listed(self._options.id)}
+        labels, levels = files, []
+        for name in frame.columns.drop(time):
+            is_label = str(name).casefold() in given or is_id(name) or not self._numbers.is_numeric(name)
+            codes = stripped(frame[name]).dictionary_encode().indices.to_numpy().astype(int)
+            if FEWEST_ROWS_PER_LABEL * (codes.max() + 1) > len(frame):
+                continue
+            if is_label:
+                labels.append(codes)
+            elif not may_tell_time(name) and np.isfinite(self._numbers[name].values).all():
+                levels.append(codes)
+        yield from labels[:MOST_LABELS]
+        if labels:
+            yield joined(*labels)
+        # Such as the depth of each reading. It has few values, unlike a measurement.
+        for codes in levels[:MOST_LABELS]:
+            if (codes.max() + 1) ** 2 <= len(frame):
+                yield joined(codes, *labels)
 
     def _date_parts(self, names: list[Hashable]) -> list[Hashable]:
         """The year with the further parts of the date and the time of day, or nothing."""
@@ -161,7 +223,8 @@ class TimeFinder:
             and not (self._numbers[parts["day"]].values > 31).any()
         ):
             return []
-        columns = list(parts.values())
+        days = [name for part, name in parts.items() if part not in PARTS_OF_DAY]
+        columns = [*days, *self._parts_of_day(parts, days)]
         if "hour" not in parts and parts.keys() & {"day", "doy"}:
             columns += self._clock([name for name in names if name not in columns], repeats=self._repeats(columns))
         return columns
@@ -176,15 +239,22 @@ class TimeFinder:
             return [first]
         others = [name for name in names if name != first]
         repeats = self._repeats([first])
-        parts_of_day = [name for part, name in self.parts(names, after=first).items() if part in PARTS_OF_DAY]
+        parts_of_day = self._parts_of_day(self.parts(names, after=first), [first])
         return [first, *(self._clock(others, repeats) or [name for name in parts_of_day if name != first])]
+
+    def _parts_of_day(self, parts: dict[str, Hashable], days: list[Hashable]) -> list[Hashable]:
+        """Where the `days` need no time of day to differ, an `hour` that cannot be one is something measured."""
+        names = [name for part, name in parts.items() if part in PARTS_OF_DAY]
+        if "hour" in parts and self.holds(parts["hour"]) is Holds.NUMBERS and not self._repeats(days):
+            return names if self._counts_hours(parts["hour"]) else []
+        return names
 
     def _clock(self, names: list[Hashable], repeats: bool) -> list[Hashable]:
         """The column with the time of day. Without a telling name it counts only if the dates repeat."""
         for name in sorted(names, key=time_rank, reverse=True):
             if not time_rank(name) and not repeats:
                 break
-            if self.holds(name) is Holds.CLOCK:
+            if self.holds(name) is Holds.CLOCK and not names_a_duration(name):
                 return [name]
             if time_rank(name) == 3 and repeats and (self.holds(name) is Holds.DURATIONS or self._counts_hours(name)):
                 return [name]

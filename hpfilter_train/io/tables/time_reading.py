@@ -180,10 +180,9 @@ class TimeReader:
         if self.finder.holds(name) is Holds.CLOCK and not matches(cells, r"^\d+:\d\d(:[\d.]+)?$").all():
             stamps = self._from_text(pc.binary_join_element_wise("1970-01-01", cells, " "), name)
             return (stamps.wall - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-        with_seconds = pc.replace_substring_regex(cells, r"(^| )(\d+:\d\d)$", r"\1\2:00")
-        durations = pd.to_timedelta(with_seconds.to_pylist(), errors="coerce")
-        self._require(durations.notna(), name, "is empty or not a duration")
-        return durations.total_seconds().to_numpy()
+        seconds = dates.seconds_from_text(cells)
+        self._require(~np.isnan(seconds), name, "is empty or not a duration")
+        return seconds
 
     def _from_text(self, cells: pa.Array, name: Hashable, spelling: str | None = None) -> Stamps:
         return dates.from_text(cells, name, spelling, self._sheet.place, self._notes)
