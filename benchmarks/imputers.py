@@ -7,8 +7,8 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
 from hpfilter_train.methods import Context, Estimate, Series
-from hpfilter_train.methods.blend.panel import Scaling
 from hpfilter_train.methods.linear import Linear
+from hpfilter_train.methods.scaling import Scaling
 
 DONORS = 20
 # With more columns than this, the series are the rows of the table, and their dates the columns.

@@ -24,7 +24,7 @@ from hpfilter_train.data import CellMasking, RunMasking
 from hpfilter_train.data.own_gaps import like_own_clouds, like_own_gaps
 from hpfilter_train.data.series import Series, dated_series
 from hpfilter_train.data.splits import Holdout, hold_out
-from hpfilter_train.filling.default import LONGEST_REACH
+from hpfilter_train.filling.default import WIDEST_HALO
 from hpfilter_train.methods import Method
 from hpfilter_train.methods.blend.method import Blend
 from hpfilter_train.methods.linear import Linear
@@ -60,7 +60,7 @@ def cases(series: Series) -> Iterator[tuple[str, Holdout]]:
 def score(name: str, series: Series) -> Iterator[dict[str, object]]:
     is_image = series.positions is not None
     methods: dict[str, Method] = {
-        "blend": Blend(LONGEST_REACH if is_image else None).with_error_bars(0.95),
+        "blend": Blend(WIDEST_HALO if is_image else None).with_error_bars(0.95),
         "iterative": Iterative(),
         "trees": BoostedTrees(),
     }

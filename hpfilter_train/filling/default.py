@@ -12,7 +12,7 @@ from hpfilter_train.methods.method import Method
 FEWEST_PIXELS = 64
 # A halo takes at most a quarter of the side of a block with this many cells, within these limits in pixels.
 BLOCK_CELLS = 1 << 22
-SHORTEST_REACH, LONGEST_REACH = 3, 14
+NARROWEST_HALO, WIDEST_HALO = 3, 14
 
 
 def default_method(options: FillOptions, source: Source) -> Method:
@@ -31,4 +31,4 @@ def blend_for(pixels: int, cells_per_pixel: int, smooth: bool = False) -> Blend:
     if pixels < FEWEST_PIXELS:
         return Blend(smooth=smooth)
     block_side = math.isqrt(BLOCK_CELLS // cells_per_pixel)
-    return Blend(reach=min(max(block_side // 4, SHORTEST_REACH), LONGEST_REACH), smooth=smooth)
+    return Blend(halo=min(max(block_side // 4, NARROWEST_HALO), WIDEST_HALO), smooth=smooth)

@@ -10,7 +10,7 @@ from hpfilter_train.data.splits import Split
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io.options import match_names, per_channel
 from hpfilter_train.methods.kinds.estimates import encode_holdout, encode_series
-from hpfilter_train.methods.kinds.request import Given, Request, describe, warn_of_contradictions
+from hpfilter_train.methods.kinds.request import Given, Request, describe_guessed_kinds, warn_of_contradictions
 
 KINDS = {kind.value: Given(kind) for kind in Kind} | {
     "degrees": Given(Kind.ANGLE, DEGREES),
@@ -88,7 +88,7 @@ def encoded_split(split: Split, data: Mapping[str, object]) -> Split:
     if quantities.are_ordinary:
         return split
     warn_of_contradictions(split.train, quantities)
-    for line in describe(quantities, "Guessed"):
+    for line in describe_guessed_kinds(quantities, "Guessed"):
         print(line)
     return Split(
         encode_series(split.train, quantities),

@@ -30,6 +30,11 @@ def observed_range(values: Tensor, observed: Tensor) -> tuple[Tensor, Tensor]:
     return lowest, highest
 
 
+def never_negative(series: Series) -> np.ndarray:
+    """`[N, 1, C]`, False also for a channel without observations."""
+    return np.fmin.reduce(series.values, axis=1, keepdims=True) >= 0
+
+
 def limit_softly(fit: Tensor, values: Tensor, observed: Tensor) -> Tensor:
     """Leave `fit` alone within the observed range, and bend it back toward that range outside."""
     return _bent_toward(fit, *observed_range(values, or_all(observed)))

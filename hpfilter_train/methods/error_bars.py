@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 
 import numpy as np
 
@@ -13,9 +12,10 @@ from hpfilter_train.data.masking import MixedMasking
 from hpfilter_train.data.series import Series
 from hpfilter_train.data.splits import Holdout, hold_out
 from hpfilter_train.errors import InputError, spelled
+from hpfilter_train.methods.bounds import never_negative
 from hpfilter_train.methods.error_model import FITTING_CELLS, ErrorModel
 from hpfilter_train.methods.method import Method, OwnErrorBars, Wrapper
-from hpfilter_train.methods.scoring import predict_folds
+from hpfilter_train.methods.scoring import normal_quantile, predict_folds
 
 HIDDEN_SHARE = 0.1
 # A short file is masked again and again until this many cells have been hidden.
@@ -58,7 +58,7 @@ class MeasuredStd(Wrapper):
 
 @dataclass(frozen=True)
 class GaussianBand(Wrapper):
-    """A band from the method's `std`. It does not reach below 0 in a series that never does."""
+    """A band from the method's `std`. It does not go below 0 in a series that never does."""
 
     level: float
 
@@ -68,10 +68,10 @@ class GaussianBand(Wrapper):
     def predict(self, series: Series) -> Estimate:
         estimate = self.method.predict(series)
         assert estimate.std is not None, "the wrapped method gives std"
-        reach = NormalDist().inv_cdf((1 + self.level) / 2) * estimate.std
-        never_negative = np.fmin.reduce(series.values, axis=1, keepdims=True) >= 0
-        floor = np.where(never_negative, np.minimum(estimate.mean, 0), -np.inf)
-        return replace(estimate, lower=np.maximum(estimate.mean - reach, floor), upper=estimate.mean + reach)
+        half_width = normal_quantile(self.level) * estimate.std
+        floor = np.where(never_negative(series), np.minimum(estimate.mean, 0), -np.inf)
+        lower = np.maximum(estimate.mean - half_width, floor)
+        return replace(estimate, lower=lower, upper=estimate.mean + half_width)
 
 
 def _hide_in_copies(series: Series) -> tuple[Holdout, int]:

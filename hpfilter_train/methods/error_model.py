@@ -136,8 +136,8 @@ def _factors(ratios: np.ndarray) -> list[float]:
     by_channel = [column[~np.isnan(column)] for column in ratios.reshape(-1, ratios.shape[-1]).T]
     overall = _quantile(np.concatenate(by_channel))
     own = np.array([_quantile(column) if len(column) else overall for column in by_channel])
-    trust = np.array([len(column) / (len(column) + POOLING) for column in by_channel])
-    return (np.maximum(trust * own + (1 - trust) * overall, 1e-6) / Z95).tolist()
+    own_share = np.array([len(column) / (len(column) + POOLING) for column in by_channel])
+    return (np.maximum(own_share * own + (1 - own_share) * overall, 1e-6) / Z95).tolist()
 
 
 def _quantile(values: np.ndarray) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
+from statistics import NormalDist
 
 import numpy as np
 
@@ -15,11 +16,25 @@ from hpfilter_train.methods.whittaker import TensionSpline, Whittaker
 # The standard deviations on either side of the fit that make a 95% band.
 Z95 = 1.96
 WHITTAKER_TUNING_CELLS = 2_000_000
+# The powers of ten that are tried first for each alpha, and the rounds of moves away from the best of them.
+_WHITTAKER_EXPONENTS = [range(-4, 9)]
+_WHITTAKER_MOVES = [(-0.75, -0.5, -0.25, 0, 0.25, 0.5, 0.75)]
+_SPLINE_EXPONENTS = [(-5.0, -2.0, -0.5, 1.0), (-5.0, -1.0, 1.0, 3.0, 5.0)]
+_SPLINE_MOVES = [(0, -1.0, 1.0), (0, -0.5, 0.5), (0, -0.25, 0.25)]
+
+
+def normal_quantile(level: float) -> float:
+    """The standard deviations on either side of the fit that hold the share `level` of normal errors."""
+    return NormalDist().inv_cdf((1 + level) / 2)
 
 
 def predict_hidden(method: Method, holdout: Holdout, default: np.ndarray | float = 0.0) -> Estimate:
     """What `fill` would give for the hold-out's series. A channel that is left without observations gets `default`."""
-    estimate = method.fit(holdout.series).predict(holdout.series)
+    return with_default(method.fit(holdout.series).predict(holdout.series), default)
+
+
+def with_default(estimate: Estimate, default: np.ndarray | float) -> Estimate:
+    """`default` where there is no fit, so that every hidden cell has an error."""
     return replace(estimate, mean=np.where(np.isnan(estimate.mean), default, estimate.mean))
 
 
@@ -49,16 +64,15 @@ def tune_whittaker(holdout: Holdout, unit: np.ndarray | float = 1.0, default: np
     def error(alphas: tuple[float, ...]) -> float:
         return absolute_errors(predict_hidden(Whittaker(alphas[0]), holdout, default).mean, holdout, unit).mean()
 
-    quarters = [step / 4 for step in range(-3, 4)]
-    return Whittaker(_best_alphas(error, [range(-4, 9)], [quarters])[0])
+    (alpha,) = _best_alphas(error, _WHITTAKER_EXPONENTS, _WHITTAKER_MOVES)
+    return Whittaker(alpha)
 
 
 def tune_tension_spline(holdout: Holdout, unit: np.ndarray) -> TensionSpline:
     def error(alphas: tuple[float, ...]) -> float:
         return absolute_errors(predict_hidden(TensionSpline(alphas), holdout).mean, holdout, unit).mean()
 
-    coarse = [(-5.0, -2.0, -0.5, 1.0), (-5.0, -1.0, 1.0, 3.0, 5.0)]
-    return TensionSpline(_best_alphas(error, coarse, [(0, -width, width) for width in (1.0, 0.5, 0.25)]))
+    return TensionSpline(_best_alphas(error, _SPLINE_EXPONENTS, _SPLINE_MOVES))
 
 
 def _best_alphas(

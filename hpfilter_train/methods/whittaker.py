@@ -37,13 +37,13 @@ class Whittaker:
 
     def predict(self, series: Series) -> Estimate:
         values, times = _on_device(series, self.device)
-        if self.alpha is not None:
-            return Estimate(whittaker_smooth(values, self.alpha, times=times, order=self.order).cpu().numpy())
-        # The search solves many times, which pays for a copy in the solver's own layout.
-        values = values.contiguous()
-        alpha = select_alpha(values, times=times, order=self.order)
+        alpha: float | Tensor | None = self.alpha
+        if alpha is None:
+            # The search solves many times, which pays for a copy in the solver's own layout.
+            values = values.contiguous()
+            alpha = select_alpha(values, times=times, order=self.order)
         fit = whittaker_smooth(values, alpha, times=times, order=self.order)
-        return Estimate(limit_softly(fit, values, ~values.isnan()).cpu().numpy())
+        return _as_estimate(fit, values, self.alpha)
 
     def explain(self) -> Explanation:
         return Explanation(_name(self.order, self.alpha))
@@ -66,9 +66,7 @@ class ReweightedWhittaker:
         values, times = _on_device(series, self.device)
         values = values.contiguous()
         fit = reweighted_smooth(values, self.alpha, envelope=self.envelope, times=times, order=self.order).fit
-        if self.alpha is None:
-            fit = limit_softly(fit, values, ~values.isnan())
-        return Estimate(fit.cpu().numpy())
+        return _as_estimate(fit, values, self.alpha)
 
     def explain(self) -> Explanation:
         weights = "robust" if self.envelope is None else f"{self.envelope} envelope"
@@ -116,6 +114,13 @@ def _on_device(series: Series, device: torch.device) -> tuple[Tensor, Tensor]:
     # Apple's GPUs have no kernels, so their tensors would only come back to the CPU.
     device = device if device.type == "cuda" else CPU
     return torch.from_numpy(series.values).to(device), torch.from_numpy(series.times).to(device)
+
+
+def _as_estimate(fit: Tensor, values: Tensor, given_alpha: float | None) -> Estimate:
+    """A given alpha asks for the textbook curve. A chosen one may overshoot in a gap, so its curve is limited."""
+    if given_alpha is None:
+        fit = limit_softly(fit, values, ~values.isnan())
+    return Estimate(fit.cpu().numpy())
 
 
 def _name(order: int, alpha: float | None) -> str:

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", help="a file, a folder, or a pattern in quotes")
     parser.add_argument("--rate", type=float, help="the share to hide; by default 0.2 of the dates or 0.1 of the cells")
     parser.add_argument(
-        "--max-series", type=int, help="score a fixed sample of this many; by default the run's or 5000"
+        "--max-series", type=int, help=f"score a fixed sample of this many; by default the run's or {MOST_SERIES}"
     )
     add_model_flags(parser)
     add_options(parser, FillOptions, "filling without a model", only=METHOD_OPTIONS)
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     from hpfilter_train.filling.reading import open_files
     from hpfilter_train.io.files import describe_guesses, reading
     from hpfilter_train.io.samples import training_sample
-    from hpfilter_train.methods.kinds.request import describe
+    from hpfilter_train.methods.kinds.request import describe_guessed_kinds
     from hpfilter_train.methods.kinds.wrapper import settled_quantities
     from hpfilter_train.models.trained import usable_device
 
@@ -55,6 +55,10 @@ def run(args: argparse.Namespace) -> None:
             # As the run read its data, so that its split can be found again.
             most = args.max_series or model.config["data"].get("max_series", MOST_SERIES)
             series = training_sample(source, most, neighbours=model.corrects_the_blend)
-    for line in describe(settled_quantities(method, series), "Guessed" if model is None else "As in training"):
+    preface = "Guessed" if model is None else "As in training"
+    for line in describe_guessed_kinds(settled_quantities(method, series), preface):
         print(line, file=sys.stderr)
-    print(evaluate_model(model, method, series, args.rate) if model else evaluate_method(method, series, args.rate))
+    if model is None:
+        print(evaluate_method(method, series, args.rate))
+    else:
+        print(evaluate_model(model, method, series, args.rate))

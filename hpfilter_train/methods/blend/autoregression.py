@@ -7,9 +7,13 @@ from scipy.linalg import cho_solve_banded, cholesky_banded
 from hpfilter_train.methods.blend.curves import completed, linear
 
 MOST_LAGS = 26
-ROWS_PER_LAG, MOST_ROWS = 30, 3000
+# Each lag needs this many observations in all, and this many steps in a series.
+ROWS_PER_LAG, STEPS_PER_LAG = 30, 8
+MOST_ROWS = 3000
 # A row teaches only if its last steps are observed: a filled one was made from the very value that it would predict.
 OBSERVED_STEPS = 3
+# Where that leaves fewer rows than this for each lag, only the last step must be observed.
+FEWEST_STRICT_ROWS_PER_LAG = 5
 
 
 class GapSystem:
@@ -21,6 +25,7 @@ class GapSystem:
     def __init__(self, kernels: np.ndarray, gaps: np.ndarray) -> None:
         lags = kernels.shape[1] - 1
         series, steps = np.nonzero(gaps)
+        # The series lie end to end, and so far apart that no lag ties one to the next.
         place = series * (gaps.shape[1] + lags + 1) + steps
         diagonals = np.pad(kernels, ((0, 0), (0, 1))).ravel()
         first = series * (lags + 2)
@@ -29,6 +34,7 @@ class GapSystem:
             kept = len(place) - offset
             distance = np.minimum(place[offset:] - place[:kept], lags + 1)
             band[offset, :kept] = diagonals[first[:kept] + distance]
+        # Keeps rounding from making the matrix indefinite.
         band[0] *= 1 + 1e-10
         self.factor = cholesky_banded(band, lower=True, overwrite_ab=True, check_finite=False)
 
@@ -36,7 +42,7 @@ class GapSystem:
         return cho_solve_banded((self.factor, True), right, check_finite=False)
 
 
-def carried(residuals: np.ndarray, passes: int = 1) -> np.ndarray:
+def bridged(residuals: np.ndarray, passes: int = 1) -> np.ndarray:
     """`residuals [B, T, D]` with their gaps filled. Each of the D columns learns one filter from its B series."""
     result = completed(residuals, linear(residuals, np.arange(float(residuals.shape[1]))[None]))
     if residuals[..., 0].size < 2 * ROWS_PER_LAG:
@@ -48,20 +54,21 @@ def carried(residuals: np.ndarray, passes: int = 1) -> np.ndarray:
         mean = residuals[..., column][~gaps].mean(dtype=float)
         filled = result[..., column] - mean
         for _ in range(passes):
-            filled = _bridged(filled, gaps, _whitening_filter(filled, gaps))
+            filled = _least_surprising(filled, gaps, _whitening_filter(filled, gaps))
         result[..., column] = filled + mean
     return result
 
 
 def _whitening_filter(filled: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     """`[−a_p, …, −a_1, 1]`, by least squares in which the largest surprises count less."""
-    lags = int(np.clip(min((~gaps).sum() // ROWS_PER_LAG, filled.shape[1] // 8), 1, MOST_LAGS))
+    affordable = min((~gaps).sum() // ROWS_PER_LAG, filled.shape[1] // STEPS_PER_LAG)
+    lags = int(np.clip(affordable, 1, MOST_LAGS))
     windows, missing = (sliding_window_view(array, lags + 1, axis=1) for array in (filled, gaps))
     usable = ~missing[..., -1]
     strict = usable.copy()
     for back in range(2, min(OBSERVED_STEPS, lags + 1) + 1):
         strict &= ~missing[..., -back]
-    series, steps = np.nonzero(strict if strict.sum() >= 5 * lags else usable)
+    series, steps = np.nonzero(strict if strict.sum() >= FEWEST_STRICT_ROWS_PER_LAG * lags else usable)
     stride = len(steps) // MOST_ROWS + 1
     rows = windows[series[::stride], steps[::stride]]
     weighted, taps = rows, np.ones(1)
@@ -75,7 +82,7 @@ def _whitening_filter(filled: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     return taps
 
 
-def _bridged(filled: np.ndarray, gaps: np.ndarray, taps: np.ndarray) -> np.ndarray:
+def _least_surprising(filled: np.ndarray, gaps: np.ndarray, taps: np.ndarray) -> np.ndarray:
     """The values in the gaps that make the filter's output smallest."""
     lags = len(taps) - 1
     # Beyond its ends a series is one more gap, so that nothing pins it there.

@@ -18,7 +18,7 @@ LINEAR = "time/linear"
 NO_SMOOTHING = 1e-7
 # Residuals beyond this many times their mean size lose weight.
 OUTLIER = 1.3
-# The say of a filled cell, beside an observed one's.
+# The weight of a filled cell, beside an observed one's.
 FILLED_WEIGHT = 0.3
 # Alphas of order 1, which average over about their root in steps; and the two of a spline through the observations.
 LIGHT_ALPHA, STIFF_ALPHA, SLOW_ALPHA = 0.7, 15.0, 1000.0
@@ -37,18 +37,19 @@ def smooth(
 ) -> np.ndarray:
     """The Whittaker fit with `alpha1` at order 1 and `alpha2` at order 2, and a `pull` toward 0."""
     y = torch.from_numpy(values)
-    say = None if weights is None else torch.from_numpy(weights)
+    w = None if weights is None else torch.from_numpy(weights)
     if pull:
-        own = (~y.isnan()).to(y.dtype) if say is None else say * ~y.isnan()
-        say = own + pull
-        y = y.nan_to_num() * (own / say)
+        # The pull is one more observation, of 0, at every step.
+        of_values = (~y.isnan()).to(y.dtype) if w is None else w * ~y.isnan()
+        w = of_values + pull
+        y = y.nan_to_num() * (of_values / w)
     at = torch.from_numpy(times)
     orders = (1, 2) if np.any(alpha2) and values.shape[1] > 2 else (1,)
     alphas = [
         torch.as_tensor(alpha, dtype=at.dtype) * row_spans(at, order)
         for alpha, order in zip((alpha1, alpha2), orders, strict=False)
     ]
-    return whittaker_smooth(y, alphas, weights=say, times=at, order=orders, check=False).nan_to_num_().numpy()
+    return whittaker_smooth(y, alphas, weights=w, times=at, order=orders, check=False).nan_to_num_().numpy()
 
 
 def linear(values: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -78,10 +79,11 @@ def robust(
     weights: np.ndarray | None = None,
     tolerance: float = OUTLIER,
 ) -> np.ndarray:
+    """`smooth`, reweighted twice against outliers."""
     fit = smooth(values, times, alpha1, alpha2, weights)
     for _ in range(2):
-        say = against_outliers(values - fit, tolerance)
-        fit = smooth(values, times, alpha1, alpha2, say if weights is None else say * weights)
+        robust_weights = against_outliers(values - fit, tolerance)
+        fit = smooth(values, times, alpha1, alpha2, robust_weights if weights is None else robust_weights * weights)
     return fit
 
 

@@ -5,18 +5,28 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from hpfilter_train.data.profile import YEAR
+from hpfilter_train.data.profile import FEWEST_STEPS_PER_CYCLE, YEAR
 from hpfilter_train.methods.blend.curves import NO_SMOOTHING, against_outliers, linear, robust, smooth
 from hpfilter_train.methods.blend.panel import Panel
 
 CALENDAR = {"daily": 1.0, "weekly": 7.0, "yearly": YEAR}
 # A cycle needs this many steps in a turn, and this many turns.
-FEWEST_STEPS, FEWEST_TURNS = 3.9, 1.5
+FEWEST_STEPS, FEWEST_TURNS = FEWEST_STEPS_PER_CYCLE, 1.5
 # A turn is cut into at most this many phases; a year, whose dates do not repeat, into fewer.
-MOST_PHASES, MOST_SEASONS = 2016, 48
+MOST_PHASES = 2016  # a week of five-minute steps
+FEWEST_SEASONS, MOST_SEASONS = 12, 48
+# Of order 1 and 2, for the curve through the seasons.
+SEASON_ALPHAS = (0.7, 6.0)
 # A period of the series' own needs this autocorrelation, and this many turns.
 LEAST_CORRELATION, FEWEST_OWN_TURNS = 0.2, 3
 MOST_SEARCHED_COLUMNS = 64
+# It is the first peak with this share of the strongest one's height, and is refined on peaks up to this many turns on.
+STRONG_PEAK, MOST_REFINING_TURNS = 0.8, 32
+# Within this many turns of a whole multiple of a calendar cycle, it is that cycle again.
+SAME_PERIOD = 0.02
+# Longer steps, in days, fall on no regular weekday.
+LONGEST_WEEKDAY_STEP = 1.01
+# A season is unseen if this many of the year's half-months in a row are.
 HALF_MONTHS, UNSEEN_HALF_MONTHS = 24, 4
 # The choices for smoothing a cycle from phase to phase.
 PHASE_ALPHAS = (1e-3, 0.1, 1.0, 10.0, 100.0, 3000.0)
@@ -37,24 +47,36 @@ class Cycle:
 
 
 def find_cycles(panel: Panel) -> list[Cycle]:
-    """Those of the calendar that the panel can show, from the shortest; or else its own."""
-    cycles = []
-    if panel.days is not None and panel.days.shape[1] > 1:
-        spans = panel.days[:, -1] - panel.days[:, 0]
-        step = float(np.median(np.diff(panel.days)))
-        for name, period in CALENDAR.items():
-            if step > 0 and period / step >= FEWEST_STEPS and np.median(spans) >= FEWEST_TURNS * period:
-                cycles.append(Cycle(name, period / step, period, pooled=period == YEAR))
-        if not panel.is_regular and _has_several_times_of_day(panel.days):
-            cycles = [Cycle("daily", THIN_DAY_STEPS, 1.0, pooled=True), *(one for one in cycles if one.name != "daily")]
-        if not panel.is_regular or step > 1.01:
-            # Overpasses and other irregular dates have no weekday.
-            cycles = [cycle for cycle in cycles if cycle.name != "weekly"]
-    if panel.positions is None and panel.is_regular and (period_in_steps := _own_period(panel)) is not None:
-        ratios = np.array([period_in_steps / cycle.steps for cycle in cycles])
-        if not (np.abs(ratios - np.maximum(np.rint(ratios), 1)) < 0.02).any():
-            cycles.append(Cycle(f"{period_in_steps:.4g}-step", period_in_steps))
+    """Those of the calendar that the panel can show, and one of its own if it has that; from the shortest."""
+    cycles = _calendar_cycles(panel)
+    if panel.positions is None and panel.is_regular:
+        period = _own_period(panel)
+        if period is not None and not any(_is_multiple(period, cycle) for cycle in cycles):
+            cycles.append(Cycle(f"{period:.4g}-step", period))
     return sorted(cycles, key=lambda cycle: cycle.steps)
+
+
+def _calendar_cycles(panel: Panel) -> list[Cycle]:
+    if panel.days is None or panel.days.shape[1] < 2:
+        return []
+    span = np.median(panel.days[:, -1] - panel.days[:, 0])
+    step = float(np.median(np.diff(panel.days)))
+    cycles = {}
+    for name, period in CALENDAR.items():
+        if step > 0 and period / step >= FEWEST_STEPS and span >= FEWEST_TURNS * period:
+            cycles[name] = Cycle(name, period / step, period, pooled=period == YEAR)
+    if not panel.is_regular and _has_several_times_of_day(panel.days):
+        cycles.pop("daily", None)
+        cycles = {"daily": Cycle("daily", THIN_DAY_STEPS, 1.0, pooled=True)} | cycles
+    if not panel.is_regular or step > LONGEST_WEEKDAY_STEP:
+        # Overpasses and other irregular dates have no weekday.
+        cycles.pop("weekly", None)
+    return list(cycles.values())
+
+
+def _is_multiple(period: float, cycle: Cycle) -> bool:
+    turns = period / cycle.steps
+    return abs(turns - max(round(turns), 1)) < SAME_PERIOD
 
 
 def _has_several_times_of_day(days: np.ndarray) -> bool:
@@ -77,15 +99,18 @@ def _own_period(panel: Panel) -> float | None:
     correlation = covariance / max(covariance[0], 1e-30)
     # A peak counts by how far it rises from the trough before it, which slow drift does not give.
     rise = np.minimum(correlation, (correlation - np.minimum.accumulate(correlation)) / 2)[:longest]
-    peaks = np.flatnonzero((rise[1:-1] >= rise[:-2]) & (rise[1:-1] > rise[2:]) & (rise[1:-1] > 0.8 * rise.max())) + 1
+    inner = rise[1:-1]
+    is_peak = (inner >= rise[:-2]) & (inner > rise[2:])
+    peaks = np.flatnonzero(is_peak & (inner > STRONG_PEAK * rise.max())) + 1
     if not len(peaks) or rise.max() < LEAST_CORRELATION or peaks[0] < FEWEST_STEPS:
         return None
     period = float(peaks[0] + correlation[peaks[0] : peaks[0] * 5 // 4 + 1].argmax())
     # Later peaks fix the period more finely.
     turns = 2
-    while (turns + 1) * period < steps / 2 and turns <= 32:
+    while (turns + 1) * period < steps / 2 and turns <= MOST_REFINING_TURNS:
         start = round((turns - 0.25) * period)
-        period = (start + int(correlation[start : round((turns + 0.25) * period) + 1].argmax())) / turns
+        stop = round((turns + 0.25) * period) + 1
+        period = (start + int(correlation[start:stop].argmax())) / turns
         turns *= 2
     return period
 
@@ -140,23 +165,23 @@ def _repeatable_part(means: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray,
 
 def usual_season(values: np.ndarray, panel: Panel, cycle: Cycle, weights: np.ndarray | None = None) -> np.ndarray:
     """The robust mean of all years at each time of the year. It crosses a season that is never seen without a peak."""
-    seasons = int(np.clip(round(cycle.steps), 12, MOST_SEASONS))
+    seasons = int(np.clip(round(cycle.steps), FEWEST_SEASONS, MOST_SEASONS))
     position = cycle.turns(panel) % 1 * seasons
     bins = np.rint(position).astype(int) % seasons
     margin = seasons // 2
     around = np.arange(-margin, seasons + margin + 1)
     times = around[None] * (MOST_SEASONS / seasons)
-    fit, trust = values, weights
-    for attempt in range(2):
-        if attempt:
-            trust = against_outliers(values - fit) * (1 if weights is None else weights)
-        means, counts = _binned(values, bins, seasons, trust)
+
+    def fit_with(weights: np.ndarray | None) -> np.ndarray:
+        means, counts = _binned(values, bins, seasons, weights)
         means, counts = means[:, around % seasons], counts[:, around % seasons]
-        curve = smooth(means, times, 0.7, 6.0, counts)
+        curve = smooth(means, times, *SEASON_ALPHAS, weights=counts)
         # A stiff curve would carry the slopes at the ends of an unseen season on, and bulge there.
         curve = linear(np.where(counts > 0, curve, np.nan), times)
-        fit = _looked_up(curve, position + margin)
-    return fit
+        return _looked_up(curve, position + margin)
+
+    robust_weights = against_outliers(values - fit_with(weights))
+    return fit_with(robust_weights if weights is None else robust_weights * weights)
 
 
 def _shows_seasons(days: np.ndarray) -> bool:
@@ -182,20 +207,22 @@ def _binned(
     values: np.ndarray, bins: np.ndarray, count: int, weights: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weighted means `[N, count, C]` of the observations in each of `bins [1 or N, T]`, and their weights."""
-    series, _, channels = values.shape
     observed = ~np.isnan(values)
-    trust = observed.astype(np.float32) if weights is None else observed * weights
-    weighted = np.where(observed, values, 0) * trust
-    if len(bins) == 1 and count <= MOST_SEASONS:
-        members = (bins == np.arange(count)[:, None]).astype(np.float32)
-        sums, totals = (
-            (array[..., 0] @ members.T)[..., None] if channels == 1 else members @ array for array in (weighted, trust)
-        )
-    else:
-        index = ((np.arange(series)[:, None] * count + bins)[..., None] * channels + np.arange(channels)).ravel()
-        shape = (series, count, channels)
-        sums, totals = (np.bincount(index, array.ravel(), np.prod(shape)).reshape(shape) for array in (weighted, trust))
+    weights = observed.astype(np.float32) if weights is None else observed * weights
+    sums = _sums_in_bins(np.where(observed, values, 0) * weights, bins, count)
+    totals = _sums_in_bins(weights, bins, count)
     return (sums / np.maximum(totals, 1e-30)).astype(np.float32), totals.astype(np.float32)
+
+
+def _sums_in_bins(cells: np.ndarray, bins: np.ndarray, count: int) -> np.ndarray:
+    series, _, channels = cells.shape
+    if len(bins) == 1 and count <= MOST_SEASONS:
+        # With few bins that all series share, a matrix product is quicker than counting.
+        is_in_bin = (bins == np.arange(count)[:, None]).astype(np.float32)
+        return (cells[..., 0] @ is_in_bin.T)[..., None] if channels == 1 else is_in_bin @ cells
+    rows = np.arange(series)[:, None] * count + bins
+    index = rows[..., None] * channels + np.arange(channels)
+    return np.bincount(index.ravel(), cells.ravel(), series * count * channels).reshape(series, count, channels)
 
 
 def _looked_up(curve: np.ndarray, position: np.ndarray) -> np.ndarray:

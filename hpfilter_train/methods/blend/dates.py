@@ -12,12 +12,16 @@ import torch
 
 # A date is learned if it has this many clear pixels.
 FEWEST_CLEAR = 12
+# Each factor needs this many pixels, and this many cells in a pixel.
 MOST_FACTORS, PIXELS_PER_FACTOR, VALUES_PER_FACTOR = 20, 12, 3
 EM_ROUNDS, MOST_FACTOR_PIXELS, MOST_REGRESSION_PIXELS = 6, 1500, 4000
 # A pixel's factors for a date are computed without every FOLDS-th date, that one among them.
 FOLDS = 4
 NEAR_DATES = 4  # on either side
+# The ridges to choose from, as multiples of the features' usual variance.
 RIDGES = 10.0 ** np.arange(-3, 3.1, 0.5)
+# Neighbouring pixels are alike, so this many count as one. Targets beyond OUTLIER times their mean size lose weight.
+PIXELS_AS_ONE, OUTLIER = 2.5, 1.5
 LEAST_NOISE = 1e-5
 # So few that their matrices stay in the cache.
 PIXELS_AT_ONCE = 512
@@ -178,9 +182,10 @@ def _features(
 
 def _ridge(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Coefficients `[C, F]`, with the ridge by generalised cross-validation, and with less weight on outliers."""
-    features, count = features.astype(float), features.shape[1]
+    features = features.astype(float)
+    count = features.shape[1]
     size = np.abs(targets).mean(axis=0)
-    usual = 1.5 * size.mean() + 1e-9
+    usual = OUTLIER * size.mean() + 1e-9
     root = np.sqrt(usual / np.maximum(size, usual))
     features, targets = features * root, targets * root
     variances, directions = np.linalg.eigh(features @ features.T)
@@ -189,7 +194,6 @@ def _ridge(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
     ridges = RIDGES[:, None] * variances[:-1].mean()
     kept = variances / (variances + ridges)
     left = (targets**2).sum() - ((2 - kept) * kept / variances) @ (projected**2).sum(axis=0)
-    # Neighbouring pixels are alike, so they count for fewer than they are.
-    freedom = np.maximum(1 - 2.5 * kept.sum(axis=1) / count, 1e-6)
+    freedom = np.maximum(1 - PIXELS_AS_ONE * kept.sum(axis=1) / count, 1e-6)
     ridge = ridges[np.argmin(left / freedom**2)]
     return (projected / (variances + ridge) @ directions.T).astype(np.float32)

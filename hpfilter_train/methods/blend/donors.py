@@ -8,13 +8,13 @@ from hpfilter_train.methods.blend.panel import Panel
 
 # The work for a group grows with the square of its columns, so a wide panel is cut into groups of like columns.
 MOST_COLUMNS = 128
-# With fewer steps than this a series cannot learn which other series to trust.
-FEWEST_STEPS = 100
+# To learn which other series to lean on, a series needs a step for each of them, within these limits.
+FEWEST_STEPS, ENOUGH_STEPS = 100, 1000
 SKETCHED_STEPS, MOST_ROWS = 2000, 20_000
 
 
 @dataclass(frozen=True)
-class Group:
+class ColumnGroup:
     """Columns of a panel as `[B, T, D]`: D columns from any series, or the same D channels of B series."""
 
     series: np.ndarray  # [B, D]
@@ -27,16 +27,17 @@ class Group:
         cells[self.series, :, self.channels] = own.transpose(0, 2, 1)
 
 
-def find_groups(panel: Panel, filled: np.ndarray) -> list[Group]:
+def find_groups(panel: Panel, filled: np.ndarray) -> list[ColumnGroup]:
     """Every column that has observations is in one group. `filled` is the panel with a first guess in its gaps."""
     count, steps, width = filled.shape
-    if count > 1 and (not panel.shares_times or steps < max(FEWEST_STEPS, min(count, 1000))):
+    series_inform_each_other = panel.shares_times and steps >= np.clip(count, FEWEST_STEPS, ENOUGH_STEPS)
+    if count > 1 and not series_inform_each_other:
         series, channels = np.indices((count, width))
         parts = _alike(filled.reshape(-1, width), np.arange(width))
-        return [Group(series[:, part], channels[:, part]) for part in parts]
+        return [ColumnGroup(series[:, part], channels[:, part]) for part in parts]
     columns = np.flatnonzero(panel.observed.any(axis=1))
     parts = _alike(filled.transpose(1, 0, 2).reshape(steps, -1), columns)
-    return [Group(part[None] // width, part[None] % width) for part in parts]
+    return [ColumnGroup(part[None] // width, part[None] % width) for part in parts]
 
 
 def _alike(table: np.ndarray, columns: np.ndarray) -> list[np.ndarray]:
@@ -45,6 +46,7 @@ def _alike(table: np.ndarray, columns: np.ndarray) -> list[np.ndarray]:
         return [columns]
     sketch = table[:: len(table) // SKETCHED_STEPS + 1, columns]
     sketch = sketch - sketch.mean(axis=1, keepdims=True)
+    # Power iteration for the first principal component.
     score = sketch.T @ sketch[:, 0]
     for _ in range(8):
         score = sketch.T @ (sketch @ (score / (np.abs(score).max() + 1e-30)))

@@ -10,8 +10,9 @@ import numpy as np
 from hpfilter_train.data.estimate import Estimate
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import spelled
-from hpfilter_train.methods.blend.panel import Scaling
+from hpfilter_train.methods.bounds import never_negative
 from hpfilter_train.methods.method import Wrapper
+from hpfilter_train.methods.scaling import Scaling
 from hpfilter_train.methods.scoring import Z95
 
 # A column has a trend if time explains this share of its variance.
@@ -46,9 +47,8 @@ class Doubts:
         estimate = replace(estimate, std=np.hypot(estimate.std, thin) + np.abs(drift) / Z95)
         if estimate.lower is None or estimate.upper is None:
             return estimate
-        never_negative = np.fmin.reduce(series.values, axis=1, keepdims=True) >= 0
         lower = estimate.lower + np.minimum(drift, 0) - Z95 * thin
-        lower = np.where(never_negative, np.maximum(lower, np.minimum(estimate.lower, 0)), lower)
+        lower = np.where(never_negative(series), np.maximum(lower, np.minimum(estimate.lower, 0)), lower)
         return replace(estimate, lower=lower, upper=estimate.upper + np.maximum(drift, 0) + Z95 * thin)
 
 

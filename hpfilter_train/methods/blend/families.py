@@ -11,11 +11,12 @@ import numpy as np
 from hpfilter_train.data import own_gaps
 from hpfilter_train.data.series import Series
 from hpfilter_train.methods.blend.donors import MOST_COLUMNS
-from hpfilter_train.methods.blend.panel import Panel, Placement, Scaling, pixel_panel, table_panel, with_covariates
+from hpfilter_train.methods.blend.panel import Panel, Placement, pixel_panel, table_panel, with_covariates
 from hpfilter_train.methods.blend.pixel_members import PixelMembers
 from hpfilter_train.methods.blend.situations import Cells, Situations, table_situations
 from hpfilter_train.methods.blend.space import Image
 from hpfilter_train.methods.blend.table_members import table_members
+from hpfilter_train.methods.scaling import Scaling
 
 # The cells that all rounds of hiding may take together. A larger file is judged by a part of it.
 TABLE_TRIAL_CELLS, PIXEL_TRIAL_CELLS = 400_000, 2_000_000
@@ -23,11 +24,15 @@ TABLE_TRIAL_CELLS, PIXEL_TRIAL_CELLS = 400_000, 2_000_000
 MOST_ROUNDS = 8
 # What a round, and each column in it, costs besides its cells, counted in cells.
 ROUND_OVERHEAD, COLUMN_OVERHEAD = 10_000, 600
-ENOUGH_DATES, FEWEST_TRIAL_PIXELS = 50, 600
-FEWEST_TRIAL_SERIES, FEWEST_TRIAL_STEPS = 24, 4000
+# An image is hidden again until this many whole dates have been.
+ENOUGH_DATES = 50
+# The part that is judged keeps at least so many, whatever that costs.
+FEWEST_TRIAL_PIXELS, FEWEST_TRIAL_SERIES, FEWEST_TRIAL_STEPS = 600, 24, 4000
 
 
 class Family(Protocol):
+    """A set of members, with its ways to lay the series out and to hide cells in them."""
+
     def panel(self, series: Series) -> tuple[Panel, Placement]: ...
 
     def trials(self, panel: Panel) -> list[tuple[Panel, np.ndarray]]:
@@ -59,6 +64,7 @@ class TableFamily:
         # Fewer steps keep the donors as they are, so series are left out only where that is not enough.
         kept_steps = min(steps, max(FEWEST_TRIAL_STEPS, TABLE_TRIAL_CELLS // (count * width)))
         kept_series = max(FEWEST_TRIAL_SERIES, TABLE_TRIAL_CELLS // (kept_steps * width))
+        # The stretch with the most observations.
         seen = np.r_[0, panel.observed.sum(axis=(0, 2)).cumsum()]
         start = int((seen[kept_steps:] - seen[: len(seen) - kept_steps]).argmax())
         part = panel.part(slice(None, None, math.ceil(count / kept_series)), slice(start, start + kept_steps))
@@ -83,14 +89,14 @@ class TableFamily:
 @dataclass(frozen=True)
 class PixelFamily:
     scaling: Scaling
-    reach: int
+    halo: int
     fitted: PixelMembers | None = None
 
     @classmethod
-    def of(cls, sample: Series, reach: int) -> PixelFamily:
+    def of(cls, sample: Series, halo: int) -> PixelFamily:
         scaling = Scaling.of(with_covariates(sample), axis=(0, 1))
         # A channel that is constant in the sample may vary elsewhere.
-        return cls(replace(scaling, spread=np.where(scaling.spread > 0, scaling.spread, 1)), reach)
+        return cls(replace(scaling, spread=np.where(scaling.spread > 0, scaling.spread, 1)), halo)
 
     def panel(self, series: Series) -> tuple[Panel, Placement]:
         return pixel_panel(series, self.scaling)
@@ -110,7 +116,7 @@ class PixelFamily:
         return trials
 
     def fit(self, panel: Panel) -> PixelFamily:
-        return replace(self, fitted=PixelMembers.fit(panel, self.reach))
+        return replace(self, fitted=PixelMembers.fit(panel, self.halo))
 
     def members(self, panel: Panel, cells: Cells, cores: int) -> dict[str, np.ndarray]:
         assert self.fitted is not None, "fit comes first"
@@ -124,5 +130,9 @@ class PixelFamily:
         lowest, highest = _own_range(values)
         if positions is None:
             return lowest, highest
-        image = Image(positions, self.reach)
-        return -image.highest_nearby(-lowest[:, 0].T).T[:, None], image.highest_nearby(highest[:, 0].T).T[:, None]
+        image = Image(positions, self.halo)
+
+        def highest_nearby(limits: np.ndarray) -> np.ndarray:
+            return image.highest_nearby(limits[:, 0].T).T[:, None]
+
+        return -highest_nearby(-lowest), highest_nearby(highest)

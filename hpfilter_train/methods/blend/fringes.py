@@ -19,7 +19,8 @@ from hpfilter_train.methods.blend.space import Image
 WIDEST = 3  # pixels
 # How far is far, in median distances of all observations from their pixels' curves.
 FAR = 7.0
-STIFFNESS = 6.0
+# Of order 1, for those curves.
+ALPHA = 6.0
 # A date with this share of its pixels clear is more than fringes.
 CLEAR_SHARE = 0.25
 
@@ -52,7 +53,7 @@ class Fringes:
 
 
 def _anomalies(panel: Panel) -> np.ndarray:
-    return by_date(panel.values - curves.robust(panel.values, panel.times, STIFFNESS))
+    return by_date(panel.values - curves.robust(panel.values, panel.times, ALPHA))
 
 
 def _is_near_a_gap(panel: Panel, positions: np.ndarray, width: int) -> np.ndarray:

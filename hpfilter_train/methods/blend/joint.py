@@ -11,9 +11,11 @@ import numpy as np
 from hpfilter_train.methods.blend.autoregression import GapSystem
 from hpfilter_train.methods.blend.donors import precision_of_filled
 
+# The process is fitted to the fill this often, and the gaps then get this many steps of conjugate gradients.
 ROUNDS, ITERATIONS = 3, 8
 # Of the innovations' correlations, in columns per row.
 SHRINKAGE = 0.3
+# A cycle gets lags of its own if it is longer than the short ones, and the series hold this many turns of it.
 SHORT_LAGS, FEWEST_TURNS = 3, 10
 ROWS_PER_COEFFICIENT, MOST_ROWS = 6, 20_000
 # The ridges to choose from for the lags of other columns, as shares of the rows.
@@ -36,12 +38,14 @@ def fill_jointly(start: np.ndarray, gaps: np.ndarray, period: int | None) -> np.
 def _lags(count: int, steps: int, width: int, period: int | None) -> list[int]:
     """As many as the rows can support: the last two steps, then those one cycle earlier, then the third."""
     affordable = count * steps // (ROWS_PER_COEFFICIENT * width)
-    has_cycle = period is not None and SHORT_LAGS < period < steps // FEWEST_TURNS
+    additions = [[3]]
+    if period is not None and SHORT_LAGS < period < steps // FEWEST_TURNS:
+        additions.insert(0, [period, period + 1])
     lags = [1, 2]
-    if has_cycle and period is not None and affordable >= 4:
-        lags += [period, period + 1]
-    if affordable >= (5 if has_cycle else 3):
-        lags.append(3)
+    for more in additions:
+        if len(lags) + len(more) > affordable:
+            break
+        lags += more
     return sorted(lags)
 
 
@@ -59,7 +63,8 @@ class _Process:
         for lag, matrix in zip(self.lags, self.coefficients, strict=True):
             innovations -= values[:, first - lag : steps - lag] @ matrix
         result = np.zeros_like(values)
-        result[:, first:] = whitened = innovations @ self.precision
+        whitened = innovations @ self.precision
+        result[:, first:] = whitened
         for lag, matrix in zip(self.lags, self.coefficients, strict=True):
             result[:, first - lag : steps - lag] -= whitened @ matrix.T
         return result
@@ -95,9 +100,8 @@ def _fit(filled: np.ndarray, gaps: np.ndarray, lags: list[int]) -> _Process:
     innovations = now - past @ coefficients
     precision = _precision(innovations, gaps[series, steps].mean(axis=0))
     intercept = mean_now - mean_past @ coefficients
-    return _Process(
-        lags, *(array.astype(np.float32) for array in (coefficients.reshape(-1, width, width), intercept, precision))
-    )
+    by_lag = coefficients.reshape(-1, width, width)
+    return _Process(lags, by_lag.astype(np.float32), intercept.astype(np.float32), precision.astype(np.float32))
 
 
 def _row_weights(changes: np.ndarray) -> np.ndarray:

@@ -1,7 +1,16 @@
 """The blend as a Method.
 
-`fit` hides observations in the file's own kinds of gap, runs the members, and learns from their errors whom to trust
-where and how wide the bands are. `predict` runs the members on the real gaps, and mixes them accordingly.
+`fit` hides observations in the file's own kinds of gap, runs the members, and learns from their errors how to weigh
+them where, and how wide the bands are. `predict` runs the members on the real gaps, and mixes them accordingly.
+
+| Word | Meaning |
+|---|---|
+| column | one channel of one series |
+| panel | the columns, standardised and side by side (`panel.py`) |
+| member | one simple way to predict; a family is the set for tables, or the one for pixels (`families.py`) |
+| guess | what a member predicts for a cell; the trials are the guesses for hidden cells (`trials.py`) |
+| situation | what is known around a cell: who else is present, and how deep in its gap it lies (`situations.py`) |
+| trust | the members' weights, as far as the trials support them (`trust.py`) |
 """
 
 from __future__ import annotations
@@ -20,7 +29,7 @@ from hpfilter_train.methods.blend.denoising import Denoiser
 from hpfilter_train.methods.blend.doubts import Doubts, WithDoubts
 from hpfilter_train.methods.blend.families import Family, PixelFamily, TableFamily
 from hpfilter_train.methods.blend.panel import Panel, Placement
-from hpfilter_train.methods.blend.report import Check
+from hpfilter_train.methods.blend.report import TrialReport
 from hpfilter_train.methods.blend.situations import Cells
 from hpfilter_train.methods.blend.trials import Guesses, Trials
 from hpfilter_train.methods.blend.trust import Trust
@@ -35,23 +44,23 @@ FEWEST_IN_COLUMN, FEWEST_IN_ALL = 30, 300
 FAR_LONGER, FEWEST_LONG_STEPS = 2, 10
 # A fill this close to a limit, in standard deviations, is that limit but for rounding.
 ROUNDING = 1e-5
-# A channel ends at its highest value, as humidity does, if this share of its observations has that value.
-PILED_UP = 0.01
+# A channel ends at its highest value, as humidity does, if this share and number of its observations have it.
+PILED_UP, FEWEST_PILED_UP = 0.01, 5
 DEFAULT_LEVEL = 0.95
 
 
 @dataclass(frozen=True)
 class Blend:
-    """Not yet fitted."""
+    """The blend's settings. `fit` gives a FittedBlend, or linear interpolation if there is too little to learn from."""
 
-    reach: int | None = None  # for pixels, how far around them it looks
+    halo: int | None = None  # for pixels, how many on each side it looks at
     smooth: bool = False  # whether the estimate is the curve under the noise, or goes through the observations
     error_bars: bool = False
     level: float | None = None
 
     @property
     def context(self) -> Context:
-        return Context.ALL if self.reach is None else Context(halo=self.reach)
+        return Context.ALL if self.halo is None else Context(halo=self.halo)
 
     def with_error_bars(self, level: float | None) -> Blend:
         return replace(self, error_bars=True, level=level)
@@ -67,43 +76,48 @@ class Blend:
     def fit(self, series: Series) -> Method:
         with one_thread() as cores:
             family: Family = TableFamily()
-            if self.reach is not None and series.positions is not None:
-                family = PixelFamily.of(series, self.reach)
+            if self.halo is not None and series.positions is not None:
+                family = PixelFamily.of(series, self.halo)
             panel, placement = family.panel(series)
             trials = Trials.run(family, series, panel, cores) if self.can_learn_from(series) else None
             denoiser = Denoiser.fit(panel) if self.smooth else None
             if trials is None:
-                fallback: Method = _Fallback(denoiser)
-                if self.error_bars:
-                    fallback = with_error_bars(fallback, self.level)
-                return WithDoubts(fallback.fit(series), Doubts.of(series))
-            trust, unseen = Trust.learn(trials, panel.channels)
+                return self._fallback(series, denoiser)
+            trust, cross_validated = Trust.learn(trials, panel.channel_count)
             bands = None
             if self.error_bars:
-                bands = Bands.fit(trials.guesses, unseen, trials.truth, panel.channels, self.level or DEFAULT_LEVEL)
+                level = self.level or DEFAULT_LEVEL
+                bands = Bands.fit(trials.guesses, cross_validated, trials.truth, panel.channel_count, level)
             family = family.fit(panel)
             real_gaps = family.situations(panel, _gap_cells(panel, placement))
-            check = Check.of(series, panel, trials, trust, unseen, real_gaps)
-            return FittedBlend(self, family, trust, bands, denoiser, check, _Possible.of(series), Doubts.of(series))
+            report = TrialReport.of(series, panel, trials, trust, cross_validated, real_gaps)
+            return FittedBlend(self, family, trust, bands, denoiser, report, _BandLimits.of(series), Doubts.of(series))
+
+    def _fallback(self, series: Series, denoiser: Denoiser | None) -> Method:
+        method: Method = _Fallback(denoiser)
+        if self.error_bars:
+            method = with_error_bars(method, self.level)
+        return WithDoubts(method.fit(series), Doubts.of(series))
 
 
 @dataclass(frozen=True)
-class _Possible:
+class _BandLimits:
     """What each channel can be, as far as its observations tell."""
 
     lowest: np.ndarray
     highest: np.ndarray
 
     @classmethod
-    def of(cls, series: Series) -> _Possible:
-        counts = series.observed.sum(axis=(0, 1))
-        ends = []
-        for extreme in (np.fmin.reduce(series.values, axis=(0, 1)), np.fmax.reduce(series.values, axis=(0, 1))):
-            piled_up = (series.values == extreme).sum(axis=(0, 1)) >= np.maximum(PILED_UP * counts, 5)
-            ends.append((extreme, piled_up))
-        (lowest, has_floor), (highest, has_ceiling) = ends
-        floor = np.where(has_floor, lowest, np.where(lowest >= 0, 0, -np.inf))
-        return cls(floor, np.where(has_ceiling, highest, np.inf))
+    def of(cls, series: Series) -> _BandLimits:
+        enough = np.maximum(PILED_UP * series.observed.sum(axis=(0, 1)), FEWEST_PILED_UP)
+
+        def is_piled_up(extreme: np.ndarray) -> np.ndarray:
+            return (series.values == extreme).sum(axis=(0, 1)) >= enough
+
+        lowest = np.fmin.reduce(series.values, axis=(0, 1))
+        highest = np.fmax.reduce(series.values, axis=(0, 1))
+        floor = np.where(is_piled_up(lowest), lowest, np.where(lowest >= 0, 0, -np.inf))
+        return cls(floor, np.where(is_piled_up(highest), highest, np.inf))
 
 
 @dataclass(frozen=True)
@@ -124,8 +138,8 @@ class FittedBlend:
     trust: Trust
     bands: Bands | None
     denoiser: Denoiser | None
-    check: Check
-    possible: _Possible
+    report: TrialReport
+    band_limits: _BandLimits
     doubts: Doubts
 
     @property
@@ -136,9 +150,9 @@ class FittedBlend:
         return self.settings.fit(series)
 
     def explain(self) -> Explanation:
-        lines = self.check.lines()
+        lines = self.report.lines()
         if self.denoiser is not None:
-            lines += self.check.lines_on_noise(self.denoiser.has_lasting_noise)
+            lines += self.report.lines_on_noise(self.denoiser.has_lasting_noise)
         return Explanation("blend", tuple(lines))
 
     def predict(self, series: Series) -> Estimate:
@@ -155,6 +169,7 @@ class FittedBlend:
             return Draft(panel, placement, cells, guesses, self.trust.blend(guesses))
 
     def finish(self, series: Series, draft: Draft) -> Estimate:
+        """The draft within its limits, with its bands, and in the series' own places and units."""
         panel, placement, cells = draft.panel, draft.placement, draft.cells
         guesses, blended = draft.guesses, draft.blended
         with one_thread():
@@ -176,26 +191,26 @@ class FittedBlend:
         std, below, above = (placement.sizes_back(margin, mean.shape[2]) for margin in margins)
         if self.settings.level is None:
             return Estimate(mean, std)
-        lower = np.maximum(mean - below, np.minimum(self.possible.lowest, mean))
-        upper = np.minimum(mean + above, np.maximum(self.possible.highest, mean))
+        lower = np.maximum(mean - below, np.minimum(self.band_limits.lowest, mean))
+        upper = np.minimum(mean + above, np.maximum(self.band_limits.highest, mean))
         return Estimate(mean, std, lower, upper)
 
     def _warn_of_long_gaps(self, guesses: Guesses) -> None:
-        if guesses.situations.length.max() > max(FAR_LONGER * self.check.longest_gap, FEWEST_LONG_STEPS):
-            warnings.warn(self.check.warning_of_long_gaps(), stacklevel=1)
+        if guesses.situations.length.max() > max(FAR_LONGER * self.report.longest_gap, FEWEST_LONG_STEPS):
+            warnings.warn(self.report.warning_of_long_gaps(), stacklevel=1)
 
 
 def _gap_cells(panel: Panel, placement: Placement) -> Cells:
     """Those that can be filled and are asked for."""
     gaps = ~panel.observed & panel.observed.any(axis=1, keepdims=True) & placement.within_series(panel)
-    gaps[..., panel.channels :] = False
+    gaps[..., panel.channel_count :] = False
     return tuple(index.astype(np.int32) for index in np.nonzero(gaps))
 
 
 def _observed_margins(bands: Bands, panel: Panel) -> list[np.ndarray]:
     """The deviation, and the distances to the band's ends, that hold where there is an observation."""
     std = np.zeros_like(panel.values)
-    std[..., : panel.channels] = bands.at_observations
+    std[..., : panel.channel_count] = bands.at_observations
     return [std, std * bands.normal_quantile, std * bands.normal_quantile]
 
 
@@ -212,7 +227,7 @@ def _curve(
     """The `filled` panel in the series' own places and units."""
     if denoiser is not None:
         filled = denoiser(panel, filled)
-    curve = placement.values_back(filled, panel.channels).astype(series.values.dtype, copy=False)
+    curve = placement.values_back(filled, panel.channel_count).astype(series.values.dtype, copy=False)
     curve = np.clip(curve, *family.limits(series.values, panel.positions))
     return curve if denoiser is not None else np.where(series.observed, series.values, curve)
 

@@ -7,23 +7,15 @@ from functools import cached_property
 
 import numpy as np
 
-from hpfilter_train.data.series import Series, Step
-from hpfilter_train.data.splits import acquisitions
-
-# Series share an axis only if their own steps take up this share of it.
-LEAST_OCCUPANCY = 0.2
-# A small panel may be emptier, as when short records lie beside one long reference.
-LEAST_OCCUPANCY_IF_SMALL, SMALL = 0.02, 500_000  # steps of all series
-# A series is regular if this share of its steps is a whole number of the usual step, to within PLAY of one.
-REGULAR_SHARE, PLAY = 0.9, 0.25
-# How far a regular series may drift off its first phase, in steps; and the share of steps that may share a slot.
-DRIFT, MOST_COLLISIONS = 0.4, 0.02
+from hpfilter_train.data.series import Series
+from hpfilter_train.methods.blend.time_axis import PLAY, REGULAR_SHARE, common_axis
+from hpfilter_train.methods.scaling import Scaling
 
 
 @dataclass(frozen=True)
 class Panel:
     values: np.ndarray  # [N, T, C] float32, NaN in gaps; the covariates follow the channels
-    channels: int  # how many of the C are filled
+    channel_count: int  # how many of the C are filled
     times: np.ndarray  # [1 or N, T], in the usual step
     days: np.ndarray | None  # like `times`, since 1970
     zero: np.ndarray  # [N or 1, 1, C], what 0 in the data's units has become
@@ -52,34 +44,15 @@ class Panel:
         days = None if self.days is None else of_rows(self.days)[:, steps]
         positions = None if self.positions is None else self.positions[rows] - self.positions[rows].min(axis=0)
         times = of_rows(self.times)[:, steps]
-        return Panel(self.values[rows, steps], self.channels, times, days, of_rows(self.zero), positions)
-
-
-@dataclass(frozen=True)
-class Scaling:
-    centre: np.ndarray
-    spread: np.ndarray
-
-    @classmethod
-    def of(cls, values: np.ndarray, axis: int | tuple[int, ...]) -> Scaling:
-        count = np.maximum((~np.isnan(values)).sum(axis, keepdims=True), 1)
-        centre = np.nansum(values / count, axis, dtype=float, keepdims=True)
-        # Squares of huge values would overflow.
-        size = np.fmax(np.fmax.reduce(np.abs(values - centre), axis, keepdims=True), np.finfo(float).tiny)
-        spread = size * np.sqrt(np.nansum(((values - centre) / size) ** 2, axis, keepdims=True) / count)
-        varies = np.fmax.reduce(values, axis, keepdims=True) > np.fmin.reduce(values, axis, keepdims=True)
-        return cls(centre, np.where(varies, spread, 0))
-
-    def apply(self, values: np.ndarray) -> np.ndarray:
-        return ((values - self.centre) / np.where(self.spread > 0, self.spread, 1)).astype(np.float32)
+        return Panel(self.values[rows, steps], self.channel_count, times, days, of_rows(self.zero), positions)
 
 
 @dataclass(frozen=True)
 class Placement:
     """Where the cells of series lie in their panel."""
 
-    rows: np.ndarray  # [N]
-    slots: np.ndarray  # [1 or N, T]
+    rows: np.ndarray  # [N], each series' row
+    slots: np.ndarray  # [1 or N, T], each step's place on the panel's time axis
     scaling: Scaling  # in the series' order
 
     def within_series(self, panel: Panel) -> np.ndarray:
@@ -122,16 +95,13 @@ def table_panel(series: Series) -> tuple[Panel, Placement]:
     original = with_covariates(series)
     scaling = Scaling.of(original, axis=1)
     times, days = _clocks(series)
-    keys = np.concatenate([scaling.centre[:, 0], scaling.spread[:, 0]], axis=1)
-    # To seven digits, so that the rounding of a sum cannot change the order.
-    mantissa, exponent = np.frexp(keys)
-    keys = np.ldexp(mantissa.round(7), exponent)
-    order = np.lexsort([np.broadcast_to(times[:, 0], len(series)), *keys.T[::-1]])
-    real = np.arange(times.shape[1]) < series.length_of_each()[:, None]
-    values, zero = scaling.apply(original), scaling.apply(np.zeros(1))[order]
+    order = _order_by_content(scaling, times)
     rows = np.argsort(order)
+    values = scaling.apply(original)
+    zero = scaling.apply(np.zeros(1))[order]
 
-    slots, axis = _common_axis(times, real[: len(times)])
+    real = np.arange(times.shape[1]) < series.length_of_each()[: len(times), None]
+    slots, axis = common_axis(times, real)
     if axis is None:
         slots = np.minimum(slots, series.length_of_each()[:, None] - 1)
         days = None if days is None else days[order]
@@ -139,11 +109,20 @@ def table_panel(series: Series) -> tuple[Panel, Placement]:
     aligned = np.full((len(series), len(axis), values.shape[2]), np.nan, np.float32)
     # Only the observed cells, since an empty row may share its slot with a full one.
     row, step, channel = np.nonzero(~np.isnan(values))
-    aligned[rows[row], np.broadcast_to(slots, real.shape)[row, step], channel] = values[row, step, channel]
+    aligned[rows[row], np.broadcast_to(slots, values.shape[:2])[row, step], channel] = values[row, step, channel]
     if days is not None:
-        known, first = np.unique(times[real[: len(times)]], return_index=True)
-        days = np.interp(axis, known, days[real[: len(times)]][first])[None]
+        known, first = np.unique(times[real], return_index=True)
+        days = np.interp(axis, known, days[real][first])[None]
     return Panel(aligned, len(series.channels), axis[None], days, zero), Placement(rows, slots, scaling)
+
+
+def _order_by_content(scaling: Scaling, times: np.ndarray) -> np.ndarray:
+    """The series by their means, then by their deviations, and then by their first time."""
+    keys = np.concatenate([scaling.centre[:, 0], scaling.spread[:, 0]], axis=1)
+    # To seven digits, so that the rounding of a sum cannot change the order.
+    mantissa, exponent = np.frexp(keys)
+    keys = np.ldexp(mantissa.round(7), exponent)
+    return np.lexsort([np.broadcast_to(times[:, 0], len(keys)), *keys.T[::-1]])
 
 
 def _clocks(series: Series) -> tuple[np.ndarray, np.ndarray | None]:
@@ -156,45 +135,3 @@ def _clocks(series: Series) -> tuple[np.ndarray, np.ndarray | None]:
     if series.dates is None:
         return times, None
     return times, (np.atleast_2d(series.dates) - np.datetime64(0, "s")) / np.timedelta64(1, "D")
-
-
-def _common_axis(times: np.ndarray, real: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """Each step's slot, and the slots' times. None if the series have too few times in common."""
-    for slots, axis in (_on_lattice(times, real), _on_acquisitions(times, real)):
-        if axis is None:
-            continue
-        collisions = ((np.diff(slots) == 0) & real[:, 1:]).sum() / real.sum()
-        size = len(times) * len(axis)
-        # On an axis much longer than the longest series, they would only take turns.
-        is_nested = size <= SMALL and len(axis) <= 2 * times.shape[1]
-        occupancy = LEAST_OCCUPANCY_IF_SMALL if is_nested else LEAST_OCCUPANCY
-        if real.sum() >= occupancy * size and collisions <= MOST_COLLISIONS:
-            return slots, axis
-    return np.arange(times.shape[1])[None], None
-
-
-def _on_lattice(times: np.ndarray, real: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """Regular series go on equal steps, their absent rows included, even if each logs at a minute of its own."""
-    steps = np.diff(times)[real[:, 1:]]
-    # The series start at different phases of the step; the widest hole between those is where to cut.
-    phases = np.sort(times[:, 0] % 1)
-    holes = np.diff(phases, append=phases[0] + 1)
-    centre = phases[holes.argmax()] + holes.max() / 2 + 0.5
-    shifted = times - (times[:, :1] - np.rint(times[:, :1] - centre))
-    slots = np.rint(shifted - shifted[:, 0].min()).astype(int)
-    slots = np.maximum.accumulate(np.where(real, slots, 0), axis=1)
-    on_step = np.abs(shifted - np.rint(shifted))[real] <= DRIFT
-    whole = np.abs(steps - np.rint(steps)) <= PLAY
-    if not steps.size or min(whole.mean(), on_step.mean()) < REGULAR_SHARE or slots.max() > real.size / LEAST_OCCUPANCY:
-        return slots, None
-    return slots, np.arange(slots.max() + 1.0)
-
-
-def _on_acquisitions(times: np.ndarray, real: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    if len(times) == 1:
-        return np.arange(times.shape[1])[None], times[0]
-    clock = Series(np.empty((*times.shape, 0)), times, Step(1, "units"), (), lengths=real.sum(axis=1))
-    slots = np.maximum.accumulate(acquisitions(clock), axis=1)
-    axis = np.full(slots.max() + 1, np.inf)
-    np.minimum.at(axis, slots[real], times[real])
-    return slots, axis

@@ -18,6 +18,7 @@ from hpfilter_train.methods.blend.panel import Panel
 from hpfilter_train.methods.blend.situations import ALONE, ALONE_AT_AN_END, Cells, Situations, Surroundings, as_knots
 from hpfilter_train.methods.blend.space import Image
 
+# The turns of a cycle that are averaged on either side.
 CYCLE_MEMORY = 4.0
 # Of order 1 and 2, for the curves in time; and of order 1, for what departs from the cycles.
 GENTLE_ALPHAS, STIFF_ALPHAS = (0.2, 0.3), (4.0, 10.0)
@@ -25,9 +26,10 @@ NEAR_ALPHA, USUAL_ALPHA = 1.0, 50.0
 # So few that a piece of pixels stays in the cache from one smoothing to the next.
 CELLS_AT_ONCE, FEWEST_PIXELS_AT_ONCE = 1 << 17, 16
 # The observations of a pixel that make a long record, and the alpha of its slow drift.
-LONG_RECORD, SLOW = 150, 200.0
+LONG_RECORD, SLOW_ALPHA = 150, 200.0
 # A departure further than this many median distances from its date's median is one pixel's own affair.
 FENCE = 5.0
+# Names of members. The SPREADS go with `space.WIDTHS`.
 LIGHT, NEAR = "time/light", "neighbours/near"
 SPREADS = ("neighbours/far", NEAR, "neighbours/next")
 # The groups of a pixel that is not alone: on a learned date, or on another but within this distance of a clear pixel.
@@ -39,26 +41,26 @@ class PixelMembers:
     """They learn from a sample of the pixels, and then need only a block's own halo."""
 
     cycles: list[Cycle]
-    reach: int
+    radius: int  # in pixels: the halo, less what finding the fringes uses up
     # With a long record, a pixel's own seasons are known well, and the dates need explain only what departs from them.
     by_anomalies: bool
-    limits: tuple[np.ndarray, np.ndarray] | None = None  # of those departures on each date, [T, C, 1]
+    fences: tuple[np.ndarray, np.ndarray] | None = None  # the limits of those departures on each date, [T, C, 1]
     regressions: DateRegressions | None = None
     fringes: Fringes | None = None
 
     @classmethod
-    def fit(cls, panel: Panel, reach: int) -> PixelMembers:
+    def fit(cls, panel: Panel, halo: int) -> PixelMembers:
         counts = panel.observed.sum(axis=1)
-        members = cls(find_cycles(panel), reach, bool(np.median(counts[counts > 0]) >= LONG_RECORD))
+        has_long_record = bool(np.median(counts[counts > 0]) >= LONG_RECORD)
+        members = cls(find_cycles(panel), radius=halo, by_anomalies=has_long_record)
         if panel.positions is not None:
-            # Finding a fringe uses up a part of the halo.
-            width = min(fringes.WIDEST, reach // 3)
-            members = replace(members, reach=reach - width, fringes=Fringes.fit(panel, panel.positions, width))
+            width = min(fringes.WIDEST, halo // 3)
+            members = replace(members, radius=halo - width, fringes=Fringes.fit(panel, panel.positions, width))
         panel = members._without_fringes(panel)
         departures = by_date(panel.values - members._usual(panel))
         if members.by_anomalies:
-            members = replace(members, limits=_fences(departures))
-        return replace(members, regressions=DateRegressions.fit(members._limited(departures)))
+            members = replace(members, fences=_fences(departures))
+        return replace(members, regressions=DateRegressions.fit(members._fenced(departures)))
 
     def _without_fringes(self, panel: Panel) -> Panel:
         if self.fringes is None or panel.positions is None:
@@ -69,15 +71,15 @@ class PixelMembers:
         if not self.by_anomalies:
             return np.zeros((1, 1, 1), np.float32)
         cyclic = self._cyclic(panel, panel.values, None)
-        return cyclic + curves.robust(panel.values - cyclic, panel.times, SLOW)
+        return cyclic + curves.robust(panel.values - cyclic, panel.times, SLOW_ALPHA)
 
     def _cyclic(self, panel: Panel, values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         if len(self.cycles) == 1 and self.cycles[0].pooled:
             return usual_season(values, panel, self.cycles[0], weights)
         return cyclic_mean(values, panel, self.cycles, CYCLE_MEMORY)
 
-    def _limited(self, departures: np.ndarray) -> np.ndarray:
-        return departures if self.limits is None else departures.clip(*self.limits)
+    def _fenced(self, departures: np.ndarray) -> np.ndarray:
+        return departures if self.fences is None else departures.clip(*self.fences)
 
     def predict(self, panel: Panel, cells: Cells) -> dict[str, np.ndarray]:
         """Each member's guess for the `cells`, which are sorted by pixel."""
@@ -112,7 +114,7 @@ class PixelMembers:
     def _from_clear_pixels(self, panel: Panel, regressions: DateRegressions) -> Iterator[Member]:
         """Members `[T, C, N]` at the learned dates."""
         usual = self._usual(panel)
-        departures = self._limited(by_date(panel.values - usual))
+        departures = self._fenced(by_date(panel.values - usual))
         by_factors, by_regression = regressions.predict(departures)
         residuals = departures[regressions.dates] - by_regression
         del departures
@@ -128,7 +130,7 @@ class PixelMembers:
 
     def _spread(self, panel: Panel, residuals: np.ndarray) -> Iterator[Member]:
         assert panel.positions is not None
-        return zip(SPREADS, Image(panel.positions, self.reach).spread(residuals), strict=True)
+        return zip(SPREADS, Image(panel.positions, self.radius).spread(residuals), strict=True)
 
     def _in_time(
         self, panel: Panel, values: np.ndarray, cells: Cells, dates: np.ndarray
@@ -158,10 +160,10 @@ class PixelMembers:
             return
         cyclic = self._cyclic(panel, values, weights)
         anomaly = values - cyclic
-        trust = curves.against_outliers(anomaly - curves.smooth(anomaly, times, STIFF_ALPHAS[0], weights=weights))
-        trust *= weights
-        yield "cycles/near", cyclic + curves.smooth(anomaly, times, NEAR_ALPHA, weights=trust)
-        yield "cycles/usual", cyclic + curves.smooth(anomaly, times, USUAL_ALPHA, weights=trust)
+        residuals = anomaly - curves.smooth(anomaly, times, STIFF_ALPHAS[0], weights=weights)
+        robust_weights = curves.against_outliers(residuals) * weights
+        yield "cycles/near", cyclic + curves.smooth(anomaly, times, NEAR_ALPHA, weights=robust_weights)
+        yield "cycles/usual", cyclic + curves.smooth(anomaly, times, USUAL_ALPHA, weights=robust_weights)
 
     def situations(self, panel: Panel, cells: Cells) -> Situations:
         """On a partly clear date a cell's depth is its distance from the clear pixels; on any other, that in time."""
@@ -174,7 +176,7 @@ class PixelMembers:
             learned[self.regressions.dates] = True
         group[learned[step]] = BY_DATE
         if panel.positions is not None and self.regressions is not None:
-            distance = Image(panel.positions, self.reach).distance_to(by_date(panel.observed))[step, channel, series]
+            distance = Image(panel.positions, self.radius).distance_to(by_date(panel.observed))[step, channel, series]
             by_space = learned[step] | (distance <= NEIGHBOURS_DISTANCE)
             group[by_space] = np.where(learned[step], BY_DATE, BY_NEIGHBOURS)[by_space]
             depth = np.where(by_space, distance / np.float32(2), depth)

@@ -22,7 +22,7 @@ FEWEST_IN_CLASS = 30
 
 
 @dataclass(frozen=True)
-class Check:
+class TrialReport:
     """How the blend did on the hidden cells."""
 
     used: dict[str, float]  # the share of each source
@@ -35,25 +35,10 @@ class Check:
     @classmethod
     def of(
         cls, series: Series, panel: Panel, trials: Trials, trust: Trust, blended: np.ndarray, real: Situations
-    ) -> Check:
+    ) -> TrialReport:
         """Hidden cells count as often as their situation occurs among the `real` gaps."""
         weights = _frequencies(real, trials.guesses.situations)
-        cycles = " and ".join(cycle.name for cycle in find_cycles(panel))
-        others = [
-            name
-            for name, present in (
-                ("channels", len(series.channels) > 1),
-                ("series", len(series) > 1 and panel.shares_times),
-                ("covariates", bool(series.covariate_names)),
-            )
-            if present
-        ]
-        own = "each series' past and future"
-        cyclic = f"its {cycles} cycle" if cycles else own
-        across = f"the other {' and '.join(others)}" if others else cyclic
-        sources = {"time": own, "cycles": cyclic, "others": across, "trees": across, "dates": across}
-        if panel.positions is not None:
-            sources |= dict.fromkeys(("dates", "neighbours"), "the clear pixels")
+        sources = _sources_in_words(series, panel)
         used: dict[str, float] = {}
         for kind, share in trust.shares(trials.guesses, weights).items():
             used[sources[kind]] = used.get(sources[kind], 0) + share
@@ -92,10 +77,30 @@ class Check:
         )
 
 
+def _sources_in_words(series: Series, panel: Panel) -> dict[str, str]:
+    """For each kind of member, what it draws on in these data."""
+    others = []
+    if len(series.channels) > 1:
+        others.append("channels")
+    if len(series) > 1 and panel.shares_times:
+        others.append("series")
+    if series.covariate_names:
+        others.append("covariates")
+    cycles = " and ".join(cycle.name for cycle in find_cycles(panel))
+    own = "each series' past and future"
+    cyclic = f"its {cycles} cycle" if cycles else own
+    across = f"the other {' and '.join(others)}" if others else cyclic
+    sources = {"time": own, "cycles": cyclic, "others": across, "trees": across, "dates": across}
+    if panel.positions is not None:
+        sources |= dict.fromkeys(("dates", "neighbours"), "the clear pixels")
+    return sources
+
+
 def _frequencies(real: Situations, hidden: Situations) -> np.ndarray:
     """A weight for each hidden cell; they sum to 1."""
-    real_class, hidden_class = (one.group.astype(int) * len(KNOTS) + one.knot for one in (real, hidden))
-    real_count, hidden_count = (np.bincount(one, minlength=GROUPS * len(KNOTS)) for one in (real_class, hidden_class))
+    labels = hidden.group_and_knot
+    real_counts = np.bincount(real.group_and_knot, minlength=GROUPS * len(KNOTS))
     # A class with a handful of hidden cells must not decide the figure.
-    weights = real_count[hidden_class] / np.maximum(hidden_count[hidden_class], FEWEST_IN_CLASS) + 1e-9
+    hidden_counts = np.maximum(np.bincount(labels), FEWEST_IN_CLASS)
+    weights = real_counts[labels] / hidden_counts[labels] + 1e-9
     return weights / weights.sum()

@@ -1,4 +1,4 @@
-"""What is known around a cell in a gap, which decides whom to trust there and how far off the fill may be."""
+"""What is known around a cell in a gap, which decides the members' weights there and how far off the fill may be."""
 
 from __future__ import annotations
 
@@ -19,9 +19,10 @@ ALONE, WITH_SERIES, WITH_CHANNELS, ALONE_AT_AN_END, AT_A_LIMIT = 0, 1, 2, 4, 8
 KNOTS = np.array([0.1, 0.5, 1.2, 3.0, 8.0, 24.0, 80.0])
 # The other channels, or the other series, count as present if more than this share of them is.
 PRESENT = 0.35
-STRETCHES = 14
 # Deeper than this, their presence is averaged over some steps. A donor that comes and goes would else make spikes.
 STEADY_DEPTH, STEADY_STEPS = 2.0, 5
+# Time is cut into this many stretches, which go to the two folds in turn.
+STRETCHES = 14
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,18 @@ class Situations:
 
     @property
     def knot(self) -> np.ndarray:
+        """The nearest one."""
         return np.rint(self.depth).astype(int)
+
+    @property
+    def knot_below(self) -> np.ndarray:
+        """The first of the two between which a cell's weights are interpolated."""
+        return np.minimum(self.depth.astype(int), len(KNOTS) - 2)
+
+    @property
+    def group_and_knot(self) -> np.ndarray:
+        """Both as one label, below `GROUPS * len(KNOTS)`."""
+        return self.group.astype(int) * len(KNOTS) + self.knot
 
 
 def as_knots(depth: np.ndarray) -> np.ndarray:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpfilter_train.methods.blend.panel import Panel, Scaling
+from hpfilter_train.methods.blend.panel import Panel
+from hpfilter_train.methods.scaling import Scaling
 
 # The offsets to try in log(x − lowest + offset), in standard deviations. The last is as good as no logarithm.
 OFFSETS = (0.1, 0.3, 1.0, 3.0, 1000.0)
@@ -34,7 +35,8 @@ class Straightening:
         curves = [np.log1p(above / offset) for offset in OFFSETS]
         scalings = [Scaling.of(curve, axis=1) for curve in curves]
         standard = [scaling.apply(curve) for scaling, curve in zip(scalings, curves, strict=True)]
-        best = np.argmin([np.abs(np.nansum(z * z * z, axis=1, keepdims=True)) for z in standard], axis=0)
+        skews = [np.nansum(z * z * z, axis=1, keepdims=True) for z in standard]
+        best = np.argmin(np.abs(skews), axis=0)
         centre = np.choose(best, [scaling.centre for scaling in scalings])
         spread = np.choose(best, [scaling.spread for scaling in scalings])
         offset = np.array(OFFSETS)[best]
@@ -49,7 +51,6 @@ class Straightening:
 
     def undo(self, straight: np.ndarray) -> np.ndarray:
         # Limited first, since the exponential of a wild value would overflow.
-        logarithm = np.minimum(
-            straight * self.spread + self.centre, np.log1p((self.highest - self.lowest) / self.offset)
-        )
+        largest = np.log1p((self.highest - self.lowest) / self.offset)
+        logarithm = np.minimum(straight * self.spread + self.centre, largest)
         return np.expm1(logarithm) * self.offset + self.lowest

@@ -1,4 +1,4 @@
-"""Pixels as an image. Nothing here reaches further than `reach`, so a block with that halo gives the same result."""
+"""Pixels as an image. Nothing here looks further than `radius`, so a block with that halo gives the same result."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ from scipy import ndimage
 
 # The widths in pixels of the kernels that spread a residual, from the widest; and how much a clear neighbourhood must
 # weigh in each before it counts half.
-WIDTHS, DOUBT = (8.0, 2.5, 0.9), (0.03, 0.05, 0.05)
-KERNEL_EXTENT = 3
+WIDTHS, HALFWAY_WEIGHTS = (8.0, 2.5, 0.9), (0.03, 0.05, 0.05)
+KERNEL_EXTENT = 3  # in widths
 # A fill stays within what the pixels this close have ever shown.
 RANGE_RADIUS = 4
 
@@ -18,7 +18,7 @@ RANGE_RADIUS = 4
 @dataclass(frozen=True)
 class Image:
     positions: np.ndarray  # [N, 2]
-    reach: int
+    radius: int
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -48,35 +48,35 @@ class Image:
         missing = np.isnan(residuals)
         partly_clear = list(zip(*np.nonzero(missing.any(axis=-1) & ~missing.all(axis=-1)), strict=True))
         estimate = np.zeros_like(residuals)
-        for width, doubt in zip(WIDTHS, DOUBT, strict=True):
+        for width, halfway in zip(WIDTHS, HALFWAY_WEIGHTS, strict=True):
             for scene in partly_clear:
                 known = self.laid_out(np.where(missing[scene], 0, residuals[scene]), 0)
                 clear = self.laid_out((~missing[scene]).astype(np.float32), 0)
                 total, weight = self.gathered(self._blurred(np.stack([known, clear]), width))
-                estimate[scene] = (total + doubt * estimate[scene]) / (weight + doubt)
+                estimate[scene] = (total + halfway * estimate[scene]) / (weight + halfway)
             yield estimate
 
     def _blurred(self, image: np.ndarray, width: float) -> np.ndarray:
-        radius = min(self.reach, round(KERNEL_EXTENT * width))
-        offsets = np.arange(-radius - 1, radius + 2)
+        extent = min(self.radius, round(KERNEL_EXTENT * width))
+        offsets = np.arange(-extent - 1, extent + 2)
         kernel = np.exp(-0.5 * (offsets / width) ** 2)
-        # Down to 0 at its edge, so that no line shows where a clear pixel comes into reach.
+        # Down to 0 at its edge, so that no line shows where a clear pixel comes under it.
         kernel = (kernel - kernel[0])[1:-1]
         for axis in (-2, -1):
             image = ndimage.correlate1d(image, kernel / kernel.sum(), axis, mode="constant")
         return image
 
     def distance_to(self, cells: np.ndarray) -> np.ndarray:
-        """To the nearest of `cells [..., N]` that is True: in pixels, and at most `reach + 1`."""
+        """To the nearest of `cells [..., N]` that is True: in pixels, and at most `radius + 1`."""
         reached = self.laid_out(cells, False)
         distance = np.zeros(reached.shape, np.uint8)
-        for radius in range(self.reach + 1):
+        for ring in range(self.radius + 1):
             distance += ~reached
             # Growing by a cross and by a square in turn makes nearly a circle.
             grown = reached.copy()
             grown[..., 1:, :] |= reached[..., :-1, :]
             grown[..., :-1, :] |= reached[..., 1:, :]
-            source = grown.copy() if radius % 2 else reached
+            source = grown.copy() if ring % 2 else reached
             grown[..., 1:] |= source[..., :-1]
             grown[..., :-1] |= source[..., 1:]
             reached = grown
@@ -84,6 +84,6 @@ class Image:
 
     def highest_nearby(self, highest: np.ndarray) -> np.ndarray:
         """For `highest [C, N]`, which is NaN in an empty pixel."""
-        size = 2 * min(self.reach, RANGE_RADIUS) + 1
+        size = 2 * min(self.radius, RANGE_RADIUS) + 1
         image = self.laid_out(np.where(np.isnan(highest), -np.inf, highest), -np.inf)
         return self.gathered(ndimage.maximum_filter(image, (1, size, size), mode="nearest"))

@@ -7,11 +7,11 @@ import numpy as np
 from tqdm import tqdm
 
 from hpfilter_train.methods.blend import curves, trees
-from hpfilter_train.methods.blend.autoregression import carried
+from hpfilter_train.methods.blend.autoregression import bridged
 from hpfilter_train.methods.blend.curves import LINEAR, Member, completed
 from hpfilter_train.methods.blend.cycles import Cycle, cyclic_mean, find_cycles
 from hpfilter_train.methods.blend.dates import DateRegressions, by_date, by_pixel
-from hpfilter_train.methods.blend.donors import Group, find_groups, from_the_others
+from hpfilter_train.methods.blend.donors import ColumnGroup, find_groups, from_the_others
 from hpfilter_train.methods.blend.joint import fill_jointly
 from hpfilter_train.methods.blend.panel import Panel
 from hpfilter_train.methods.blend.skew import Straightening
@@ -72,7 +72,7 @@ def _from_the_crowd(panel: Panel, line: np.ndarray) -> Iterator[Member]:
 @dataclass(frozen=True)
 class _GroupMembers:
     panel: Panel
-    group: Group
+    group: ColumnGroup
     cycles: list[Cycle]
     cyclic: np.ndarray
     straightening: Straightening
@@ -86,8 +86,8 @@ class _GroupMembers:
         gaps = np.isnan(values)
         # A second pass matters only where no other column will improve on the result.
         passes = 2 if values.shape[2] == 1 else 1
-        yield "time/learned", carried(values, passes)
-        anomaly = carried(straight - cyclic, passes)
+        yield "time/learned", bridged(values, passes)
+        anomaly = bridged(straight - cyclic, passes)
         yield "cycles/learned", straightening.undo(cyclic + anomaly)
         regression = cyclic
         if values.shape[2] > 1:
@@ -98,13 +98,13 @@ class _GroupMembers:
             filled = completed(values, straightening.undo(cyclic + anomaly))
             yield "others/jointraw", fill_jointly(filled, gaps, period)
             levels = from_the_others(filled, gaps)
-            yield "others/levels", levels + carried(values - levels)
+            yield "others/levels", levels + bridged(values - levels)
         if values[..., 0].size >= trees.FEWEST_STEPS and (self.cycles or values.shape[2] > 1):
-            wanted = self.group.channels[0] < self.panel.channels
+            wanted = self.group.channels[0] < self.panel.channel_count
             hints = [cyclic, *self._calendar()]
             mean = trees.boosted(straight, cyclic + anomaly, regression, hints, wanted, self.cores)
             yield "trees/plain", straightening.undo(mean)
-            yield "trees/carried", straightening.undo(mean + carried(straight - mean))
+            yield "trees/carried", straightening.undo(mean + bridged(straight - mean))
 
     def _calendar(self) -> list[np.ndarray]:
         clocks = [self.panel.times, *(cycle.turns(self.panel) % 1 for cycle in self.cycles)]

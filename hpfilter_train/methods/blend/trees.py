@@ -11,6 +11,8 @@ from hpfilter_train.threads import side_by_side
 FEWEST_STEPS = 1500
 FEWEST_ROWS, MOST_ROWS = 300, 12_000
 DONORS, ROUNDS = 12, 36
+# In mean absolute residuals. LightGBM calls it alpha.
+HUBER_DELTA = 1.0
 SETTINGS = {
     "objective": "huber",
     "learning_rate": 0.27,
@@ -49,12 +51,11 @@ def boosted(
         if not FEWEST_ROWS <= len(known) < len(residual) or spread < 1e-6:
             return 0.0
         own = [hint[..., min(column, hint.shape[2] - 1)] for hint in (start, *hints)]
-        features = np.concatenate([np.stack(own, axis=2), filled[..., donors[column]]], axis=2).reshape(
-            len(residual), -1
-        )
+        features = np.concatenate([np.stack(own, axis=2), filled[..., donors[column]]], axis=2)
+        features = features.reshape(len(residual), -1)
         rows = np.sort(np.random.default_rng(0).permutation(known)[:MOST_ROWS])
         table = lightgbm.Dataset(features[rows], residual[rows] / spread, params=SETTINGS)
-        trees = lightgbm.train(SETTINGS | {"alpha": 1.0}, table, ROUNDS, keep_training_booster=True)
+        trees = lightgbm.train(SETTINGS | {"alpha": HUBER_DELTA}, table, ROUNDS, keep_training_booster=True)
         return spread * np.reshape(trees.predict(features, num_threads=1), values.shape[:2])
 
     result = start.copy()

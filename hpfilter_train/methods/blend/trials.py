@@ -15,7 +15,9 @@ from hpfilter_train.methods.blend.panel import Panel
 from hpfilter_train.methods.blend.situations import Cells, Situations
 from hpfilter_train.threads import side_by_side
 
-MOST_CELLS, CELLS_AT_ONCE = 120_000, 1 << 14
+# Of the hidden cells of all rounds, so many are scored.
+MOST_CELLS = 120_000
+CELLS_AT_ONCE = 1 << 14
 # The roughness is a running mean over some 20 observations.
 ROUGHNESS_ALPHA = 100.0
 
@@ -39,13 +41,16 @@ class Guesses:
             # A member that has failed at a cell gives way to the straight line there.
             np.copyto(guesses, members[LINEAR], where=~np.isfinite(guesses))
             guesses.clip(lowest, highest, out=guesses)
-        roughness = roughness_of(panel)[cells] if with_roughness else None
+        roughness = _roughness(panel)[cells] if with_roughness else None
         return cls(members, family.situations(panel, cells), lowest, highest, roughness)
 
-    def pieces(self) -> Iterator[Guesses]:
+    def __len__(self) -> int:
+        return len(self.lowest)
+
+    def pieces(self) -> Iterator[slice]:
         """Few enough cells at a time that a table of all members stays small."""
-        for start in range(0, len(self.lowest), CELLS_AT_ONCE):
-            yield self.take(slice(start, start + CELLS_AT_ONCE))
+        for start in range(0, len(self), CELLS_AT_ONCE):
+            yield slice(start, start + CELLS_AT_ONCE)
 
     def table(self, names: Sequence[str]) -> np.ndarray:
         """`[cells, names]`. Linear interpolation stands in for a member that these data do not allow."""
@@ -57,13 +62,15 @@ class Guesses:
         return Guesses(members, self.situations.take(rows), self.lowest[rows], self.highest[rows], roughness)
 
 
-def roughness_of(panel: Panel) -> np.ndarray:
+def _roughness(panel: Panel) -> np.ndarray:
     distance = np.abs(panel.values - curves.smooth(panel.values, panel.times, 1.0))
     return curves.smooth(distance, panel.times, ROUGHNESS_ALPHA)
 
 
 @dataclass(frozen=True)
 class Trials:
+    """The guesses for hidden cells, and what was observed there."""
+
     guesses: Guesses
     truth: np.ndarray
 
@@ -72,20 +79,21 @@ class Trials:
         """None if nothing can be hidden."""
         planned = []
         for part, hidden in family.trials(panel):
-            hidden[..., : part.channels] = series.jointly(hidden[..., : part.channels])
-            if hidden[..., : part.channels].any():
+            hidden[..., : part.channel_count] = series.jointly(hidden[..., : part.channel_count])
+            if hidden[..., : part.channel_count].any():
                 planned.append((part, hidden & part.observed))
         if not planned:
             return None
 
         def run_one(plan: tuple[Panel, np.ndarray]) -> Trials:
             part, hidden = plan
-            candidates = np.flatnonzero(hidden & (np.arange(hidden.shape[2]) < part.channels))
+            candidates = np.flatnonzero(hidden & (np.arange(hidden.shape[2]) < part.channel_count))
             chosen = np.sort(np.random.default_rng(0).permutation(candidates)[: MOST_CELLS // len(planned)])
             cells = np.unravel_index(chosen, hidden.shape)
             visible = part.without(hidden)
             own_cores = cores if len(planned) == 1 else 1
-            return cls(Guesses.make(family.fit(visible), visible, cells, own_cores, True), part.values[cells])
+            guesses = Guesses.make(family.fit(visible), visible, cells, own_cores, with_roughness=True)
+            return cls(guesses, truth=part.values[cells])
 
         return cls._joined(list(side_by_side(run_one, planned, cores)))
 

@@ -9,7 +9,7 @@ import numpy as np
 from hpfilter_train.methods.blend.curves import LINEAR
 from hpfilter_train.methods.blend.situations import GROUPS
 from hpfilter_train.methods.blend.trials import Guesses, Trials
-from hpfilter_train.methods.blend.weights import Weights, classes
+from hpfilter_train.methods.blend.weights import Weights, rows_by_label
 
 # A gain over linear interpolation of this many standard errors is believed by half. Even none is believed a little.
 CONVINCING, LEAST_BELIEF = 1.9, 0.25
@@ -19,25 +19,28 @@ FEWEST_EVENTS = 8
 
 @dataclass(frozen=True)
 class Trust:
-    names: list[str]
+    """The members' weights, moved from linear interpolation only as far as the trials are convincing."""
+
+    names: list[str]  # of the members
     weights: Weights
 
     @classmethod
     def learn(cls, trials: Trials, channels: int) -> tuple[Trust, np.ndarray]:
         """The trust; and the blend at each hidden cell, with weights from other stretches of time."""
         guesses = trials.guesses
-        unseen = np.empty_like(trials.truth)
+        cross_validated = np.empty_like(trials.truth)
         for own in (guesses.situations.fold == 0, guesses.situations.fold == 1):
             others = Trials(guesses.take(~own), trials.truth[~own])
-            unseen[own] = cls._fit(others, channels).blend(guesses.take(own))
+            cross_validated[own] = cls._fit(others, channels).blend(guesses.take(own))
 
         # A gain that may be luck, as it is with a few dates, moves the fill only a little away from the safe line.
-        belief = _belief_by_group(trials, unseen)
+        belief = _belief_by_group(trials, cross_validated)
         trust = cls._fit(trials, channels)
         safe = _only_linear(trust.names)
         table = safe + belief[:, None, None] * (trust.weights.table - safe)
         line = guesses.members[LINEAR]
-        return cls(trust.names, Weights(table)), line + belief[guesses.situations.group] * (unseen - line)
+        believed = line + belief[guesses.situations.group] * (cross_validated - line)
+        return cls(trust.names, Weights(table)), believed
 
     @classmethod
     def _fit(cls, trials: Trials, channels: int) -> Trust:
@@ -46,8 +49,11 @@ class Trust:
         return cls(names, Weights.fit(errors, trials.guesses.situations, channels, _only_linear(names)))
 
     def blend(self, guesses: Guesses) -> np.ndarray:
-        pieces = ((self.weights.at(one.situations), one.table(self.names)) for one in guesses.pieces())
-        return np.concatenate([np.empty(0, np.float32), *(np.einsum("cm,cm->c", *piece) for piece in pieces)])
+        parts = [np.empty(0, np.float32)]
+        for rows in guesses.pieces():
+            piece = guesses.take(rows)
+            parts.append(np.einsum("cm,cm->c", self.weights.at(piece.situations), piece.table(self.names)))
+        return np.concatenate(parts)
 
     def shares(self, guesses: Guesses, importance: np.ndarray) -> dict[str, float]:
         """The mean weight of each kind of member, which its name begins with."""
@@ -78,4 +84,4 @@ def _belief_by_group(trials: Trials, blended: np.ndarray) -> np.ndarray:
 
     everything = np.arange(len(gains))
     overall = belief(everything, LEAST_BELIEF)
-    return np.array([belief(rows, overall) for rows in classes(situations.group, GROUPS, everything)], np.float32)
+    return np.array([belief(rows, overall) for rows in rows_by_label(situations.group, GROUPS, everything)], np.float32)

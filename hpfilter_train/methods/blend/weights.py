@@ -1,4 +1,4 @@
-"""How far to trust each member, learned from their errors on hidden cells."""
+"""Each member's weight in each situation, learned from their errors on hidden cells."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from scipy.optimize import nnls
 from hpfilter_train.methods.blend.situations import GROUPS, KNOTS, Situations
 
 # A class of cells with this much evidence gets half its weights from its own errors, and half from the wider class.
-HALF_TRUST = 12.0
+HALFWAY_EVIDENCE = 12.0
 # The cells of one event count as the root of their number, and as no more than this.
 MOST_EVIDENCE_PER_EVENT = 2.0
 # Spreads the weight over members that the evidence cannot tell apart.
@@ -36,30 +36,30 @@ class Weights:
             if evidence < 2:
                 return wider
             own = _least_absolute_error(errors[rows[:: len(rows) // MOST_CELLS + 1]], wider, HEDGE / evidence)
-            return wider + (own - wider) * evidence / (evidence + HALF_TRUST)
+            return wider + (own - wider) * evidence / (evidence + HALFWAY_EVIDENCE)
 
         overall = refined(np.arange(len(errors)), safe)
-        for group, in_group in enumerate(classes(situations.group, GROUPS, np.arange(len(errors)))):
+        for group, in_group in enumerate(rows_by_label(situations.group, GROUPS, np.arange(len(errors)))):
             of_group = refined(in_group, overall)
-            by_knot = [refined(rows, of_group) for rows in classes(knot, len(KNOTS), in_group)]
+            by_knot = [refined(rows, of_group) for rows in rows_by_label(knot, len(KNOTS), in_group)]
             # Deeper than anything seen, the deepest weights are a better guess than the group's.
             for deeper in range(knot[in_group].max(initial=0) + 1, len(KNOTS)):
                 by_knot[deeper] = by_knot[deeper - 1]
             table[:, group] = by_knot
             if channels == 1 or len(in_group) < FEWEST_CELLS:
                 continue
-            for channel, in_channel in enumerate(classes(situations.channel, channels, in_group)):
+            for channel, in_channel in enumerate(rows_by_label(situations.channel, channels, in_group)):
                 if len(in_channel) < FEWEST_CELLS:
                     continue
                 shift = refined(in_channel, of_group) - of_group
-                for index, rows in enumerate(classes(knot, len(KNOTS), in_channel)):
+                for index, rows in enumerate(rows_by_label(knot, len(KNOTS), in_channel)):
                     wider = np.maximum(by_knot[index] + shift, 0)
                     table[channel, group, index] = refined(rows, wider / wider.sum())
         return cls(table)
 
     def at(self, situations: Situations) -> np.ndarray:
         """`[cells, members]`"""
-        below = np.minimum(situations.depth.astype(int), len(KNOTS) - 2)
+        below = situations.knot_below
         share = (situations.depth - below).astype(np.float32)[:, None]
         rows = self.table.reshape(-1, self.table.shape[-1])
         index = (situations.channel * GROUPS + situations.group) * len(KNOTS) + below
@@ -73,7 +73,7 @@ def evidence_in(events: np.ndarray) -> float:
     return float(np.minimum(np.sqrt(counts), MOST_EVIDENCE_PER_EVENT).sum())
 
 
-def classes(labels: np.ndarray, count: int, rows: np.ndarray) -> Iterator[np.ndarray]:
+def rows_by_label(labels: np.ndarray, count: int, rows: np.ndarray) -> Iterator[np.ndarray]:
     """Those of `rows` that have each label below `count`."""
     ordered = rows[np.argsort(labels[rows], kind="stable")]
     yield from np.split(ordered, np.searchsorted(labels[ordered], np.arange(1, count)))

@@ -42,7 +42,7 @@ def angular_spread(cosine: Tensor, sine: Tensor, of_cosine: Tensor, of_sine: Ten
     return across * (quantity.turn / math.tau)
 
 
-def angular_reach(spread: Tensor, quantity: Quantity) -> Tensor:
+def angular_half_width(spread: Tensor, quantity: Quantity) -> Tensor:
     """The half-width of a band, from the `angular_spread` of the half-widths of the cosine's and the sine's."""
     radius_share = spread * (math.tau / quantity.turn)
     # A disc around the point is seen under this angle from the centre. Once it holds the centre, the band opens.

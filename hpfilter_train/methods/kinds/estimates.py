@@ -87,7 +87,7 @@ class _Errors:
 
     fit: Tensor  # encoded
     mean: Tensor  # decoded
-    values: Tensor
+    values: Tensor  # as observed
     times: Tensor
     quantities: Quantities
 
@@ -125,18 +125,19 @@ class _Errors:
         of_cosine, of_sine = errors[..., pair].double().unbind(2)
         return angles.angular_spread(cosine, sine, of_cosine, of_sine, quantity)
 
-    def _around_mean(self, half_width: Tensor, index: int) -> tuple[Tensor, Tensor]:
+    def _around_mean(self, encoded_half_width: Tensor, index: int) -> tuple[Tensor, Tensor]:
         quantity = self.quantities.each[index]
         mean = self.mean[..., index]
-        reach = self._spread(half_width, index)
+        half_width = self._spread(encoded_half_width, index)
         if quantity.kind is Kind.ANGLE:
             # The band is not wrapped, so that its lower end stays below its upper end.
-            reach = angles.angular_reach(reach, quantity)
-            return mean - reach, mean + reach
+            half_width = angles.angular_half_width(half_width, quantity)
+            return mean - half_width, mean + half_width
         low, high = totals.limits_of_total(self.values[..., index].double())
-        return torch.maximum(mean - reach, low), torch.minimum(mean + reach, high)
+        return torch.maximum(mean - half_width, low), torch.minimum(mean + half_width, high)
 
     def _possible(self, lower: Tensor, upper: Tensor, index: int) -> tuple[Tensor, Tensor]:
+        """The ends of a band, moved to values that a code or an amount can take."""
         values = self.values[..., index].double()
         quantity = self.quantities.each[index]
         if quantity.kind is Kind.CODE:

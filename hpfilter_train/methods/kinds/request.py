@@ -105,7 +105,7 @@ def _contradiction(observed: np.ndarray, quantity: Quantity) -> str:
     return ""
 
 
-def describe(quantities: Quantities, preface: str) -> tuple[str, ...]:
+def describe_guessed_kinds(quantities: Quantities, preface: str) -> tuple[str, ...]:
     """A line for each kind that was guessed, and for angles whose unit was."""
     groups: dict[str, list[str]] = {}
     for quantity in quantities:

@@ -11,7 +11,7 @@ from hpfilter_train.data.quantities import Quantities
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError
 from hpfilter_train.methods.kinds.estimates import decode_estimate, encode_series
-from hpfilter_train.methods.kinds.request import Request, describe, warn_of_contradictions
+from hpfilter_train.methods.kinds.request import Request, describe_guessed_kinds, warn_of_contradictions
 from hpfilter_train.methods.method import Explanation, Method, Wrapper, explain
 
 
@@ -36,7 +36,7 @@ class WithKinds(Wrapper):
         if self.quantities is None:
             return inner
         preface = "Guessed" if self.request.remembered is None else "As in training"
-        return replace(inner, lines=(*describe(self.quantities, preface), *inner.lines))
+        return replace(inner, lines=(*describe_guessed_kinds(self.quantities, preface), *inner.lines))
 
 
 @dataclass(frozen=True)
