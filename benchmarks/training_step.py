@@ -21,8 +21,8 @@ HOOKS = ("on_train_batch_start", "on_before_backward", "on_before_optimizer_step
 
 
 def main() -> None:
-    with initialize_config_dir(str(configuration.FOLDER), version_base="1.3"):
-        config = configuration.plain(
+    with initialize_config_dir(str(configuration.CONFIGS), version_base="1.3"):
+        config = configuration.plain_config(
             compose("train", [*sys.argv[1:], "name=benchmark", f"data.steps_per_epoch={STEPS}"])
         )
     data = ReconstructionData.from_config(config)

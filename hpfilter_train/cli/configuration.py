@@ -1,7 +1,6 @@
-"""From a command line to a run's plain config, with one clear message for each mistake."""
+"""From a command line to a run's plain config."""
 
 import argparse
-import difflib
 import glob
 import re
 from collections.abc import Sequence
@@ -9,9 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, cast
 
-from hydra.errors import MissingConfigException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from hpfilter_train.building import targets_in
 from hpfilter_train.errors import InputError
@@ -20,7 +17,6 @@ from hpfilter_train.training.parts import CONFIGS
 from hpfilter_train.training.records import read_mapping
 
 Config = dict[str, Any]
-FOLDER = CONFIGS
 
 _DATA_OPTIONS = ("path", "kind", "bounds", *(entry.name for entry in fields(ReadOptions)))
 # Outside a sweep, their values are taken as typed, commas and all.
@@ -32,7 +28,7 @@ _FREE_WHEN_RESUMING = ("trainer", "callbacks", "logger")
 _HOW_TO_TRUST = "trust=[{}]"
 
 
-def completed(arguments: list[str]) -> list[str]:
+def hydra_arguments(arguments: list[str]) -> list[str]:
     """The arguments for Hydra: `resume=RUN` also sets the run folder, and a path needs no quotes."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config-dir", "-cd")
@@ -50,6 +46,7 @@ def completed(arguments: list[str]) -> list[str]:
         if key == "resume" and value != "null":
             if flags.multirun:
                 raise InputError("resume continues one run, so it cannot be part of a sweep. Leave out -m.")
+            # Refuses a folder that holds no run, before Hydra would create it.
             read_mapping(Path(_unquoted(value)) / "run.json")
             result.append(f"hydra.run.dir={value}")
     return result
@@ -57,7 +54,7 @@ def completed(arguments: list[str]) -> list[str]:
 
 def _refuse_built_in_names(own: Path) -> None:
     for path in own.rglob("*.yaml"):
-        if (FOLDER / path.relative_to(own)).exists() and not FOLDER.samefile(own):
+        if (CONFIGS / path.relative_to(own)).exists() and not CONFIGS.samefile(own):
             raise InputError(f"{path} has the name of a built-in config, so Hydra would ignore it. Rename it.")
 
 
@@ -76,7 +73,7 @@ def _key_of(override: str) -> str:
     return override.lstrip("+~").partition("=")[0]
 
 
-def plain(composed: DictConfig) -> Config:
+def plain_config(composed: DictConfig) -> Config:
     """Resolved and in plain containers, which a checkpoint can hold."""
     config = cast(Config, OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
     data = config["data"]
@@ -111,15 +108,14 @@ def with_initial_network(config: Config, overrides: Sequence[str]) -> Config:
     return result
 
 
-def resumed(composed: DictConfig, folder: Path, overrides: Sequence[str]) -> Config:
+def resumed_config(composed: DictConfig, folder: Path, overrides: Sequence[str]) -> Config:
     """The run's own config. Only the trainer, the callbacks and the logger may change."""
     from hpfilter_train.models.checkpoint import require_trusted
 
     stored = read_mapping(folder / "config.yaml")
-    shipped = [name for file in FOLDER.rglob("*.yaml") for name in re.findall(r"_target_: (\S+)", file.read_text())]
     # A requeued job cannot add `trust`, and its own command names the same classes.
     named = targets_in(OmegaConf.to_container(composed))
-    require_trusted(stored, composed.trust, folder, _HOW_TO_TRUST, known=[*shipped, *named])
+    require_trusted(stored, composed.trust, folder, _HOW_TO_TRUST, known=[*_built_in_targets(), *named])
     config = OmegaConf.create(stored)
     for override in overrides:
         key = _key_of(override)
@@ -138,29 +134,6 @@ def resumed(composed: DictConfig, folder: Path, overrides: Sequence[str]) -> Con
     return cast(Config, OmegaConf.to_container(config))
 
 
-def explain(error: BaseException) -> str:
-    """The message for a mistake. Hydra's own are long, and name no alternative."""
-    if isinstance(error, InputError):
-        return str(error)
-    if isinstance(error, MissingMandatoryValue):
-        return f"{error.full_key} is required by this experiment. Add {error.full_key}=VALUE to the command."
-    if isinstance(error, MissingConfigException) and error.options:
-        group, _, name = str(error.missing_cfg_file).rpartition("/")
-        return _unknown(f"There is no {group} named {name!r}.", name, error.options)
-    if isinstance(error, MissingConfigException) and str(error.missing_cfg_file).startswith("hydra/"):
-        return f"{error.missing_cfg_file} is not installed. Run `pip install 'hpfilter-train[sweep]'`."
-    cause = error.__cause__
-    if isinstance(cause, OmegaConfBaseException) and isinstance(cause.parent_node, DictConfig):
-        section, _, name = str(cause.full_key).rpartition(".")
-        choices = [str(key) for key in cause.parent_node]
-        if not section:
-            choices += [path.name for path in FOLDER.iterdir() if path.is_dir()]
-        return _unknown(f"There is no setting {str(cause.full_key)!r}.", name, choices)
-    return str(error).partition("Config search path")[0].strip()
-
-
-def _unknown(problem: str, name: str, choices: Sequence[str]) -> str:
-    valid = sorted({choice for choice in choices if not choice.startswith("_")})
-    matches = difflib.get_close_matches(name, valid, 1)
-    guess = f" Did you mean {matches[0]!r}?" if matches else ""
-    return f"{problem}{guess} Choose one of: {', '.join(valid)}."
+def _built_in_targets() -> list[str]:
+    texts = [file.read_text(encoding="utf-8") for file in CONFIGS.rglob("*.yaml")]
+    return re.findall(r"_target_: (\S+)", "\n".join(texts))

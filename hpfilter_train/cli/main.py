@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 
 from hpfilter_train.cli import commands
-from hpfilter_train.cli.signals import terminating
+from hpfilter_train.cli.signals import INTERRUPTED, terminating
 from hpfilter_train.errors import Caller, InputError, called_by
 
 
@@ -52,5 +52,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
-        return 130
+        return INTERRUPTED
     return 0

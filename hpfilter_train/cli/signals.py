@@ -4,11 +4,15 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# The exit codes that a shell gives a process which these signals end.
+INTERRUPTED = 128 + signal.SIGINT.value
+TERMINATED = 128 + signal.SIGTERM.value
+
 
 @contextmanager
 def terminating() -> Iterator[None]:
     def leave(*_: object) -> None:
-        raise SystemExit(128 + signal.SIGTERM)
+        raise SystemExit(TERMINATED)
 
     previous = signal.signal(signal.SIGTERM, leave)
     try:

@@ -19,20 +19,22 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from hpfilter_train.cli import configuration
-from hpfilter_train.cli.signals import terminating
+from hpfilter_train.cli.mistakes import message_for
+from hpfilter_train.cli.signals import INTERRUPTED, terminating
 from hpfilter_train.cli.unread import unread_settings, warning_about
 from hpfilter_train.errors import Caller, InputError, called_by
 from hpfilter_train.training import cluster
+from hpfilter_train.training.parts import CONFIGS
 from hpfilter_train.training.records import RunRecord
 
 
-def _job(composed: DictConfig) -> float | None:
+def _run_job(composed: DictConfig) -> float | None:
     """Returns the validation MAE, which is what a sweep minimises."""
     context = HydraConfig.get()
     try:
         # Here, since a launcher runs this function in another process.
         with called_by(Caller.CONFIG):
-            return _train(_describe_job(composed, context), context)
+            return _train(_plan_job(composed, context), context)
     except InputError as error:
         if context.mode == RunMode.MULTIRUN:
             print(f"Job {context.job.num} failed: {error}", file=sys.stderr)
@@ -51,18 +53,17 @@ class _Job:
     resume: bool
 
 
-def _describe_job(composed: DictConfig, context: HydraConf) -> _Job:
+def _plan_job(composed: DictConfig, context: HydraConf) -> _Job:
     folder = Path(context.runtime.output_dir)
     overrides = list(context.overrides.task)
     command = [str(context.job.config_name), *overrides]
     sweeping = context.mode == RunMode.MULTIRUN
-    neighbours = folder.parent.parent.glob(f"*/{glob.escape(folder.name)}") if sweeping else folder.parent.glob("*")
-    earlier = folder if composed.resume else cluster.run_before_requeue(folder, neighbours, command)
+    earlier = folder if composed.resume else cluster.run_before_requeue(folder, _siblings(folder, sweeping), command)
     if earlier is not None:
-        config = configuration.resumed(composed, earlier, overrides)
+        config = configuration.resumed_config(composed, earlier, overrides)
         record = RunRecord.read(earlier)
     else:
-        config = configuration.plain(composed)
+        config = configuration.plain_config(composed)
         if config.get("init"):
             config = configuration.with_initial_network(config, overrides)
         record = RunRecord(
@@ -75,6 +76,13 @@ def _describe_job(composed: DictConfig, context: HydraConf) -> _Job:
     if sweeping:
         config["trainer"]["strategy"] = cluster.strategy_in_sweep(config["trainer"])
     return _Job(config, earlier or folder, record, resume=earlier is not None)
+
+
+def _siblings(folder: Path, sweeping: bool) -> Iterator[Path]:
+    """The folders that the same job may have had at another time: for a sweep, those of its number in other sweeps."""
+    if sweeping:
+        return folder.parent.parent.glob(f"*/{glob.escape(folder.name)}")
+    return folder.parent.glob("*")
 
 
 def _train(job: _Job, context: HydraConf) -> float | None:
@@ -104,9 +112,11 @@ def _train(job: _Job, context: HydraConf) -> float | None:
 @contextmanager
 def _as_process(command: list[str]) -> Iterator[None]:
     """Hydra reads `sys.argv`, and raises only if a variable says so. A run's variables and logging end with it."""
-    arguments, variables = sys.argv, dict(os.environ)
+    arguments = sys.argv
+    variables = dict(os.environ)
     root = logging.getLogger()
-    handlers, level = root.handlers[:], root.level
+    handlers = root.handlers[:]
+    level = root.level
     sys.argv = command
     os.environ["HYDRA_FULL_ERROR"] = "1"
     try:
@@ -123,15 +133,15 @@ def _as_process(command: list[str]) -> Iterator[None]:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:
-        command = [sys.argv[0], *configuration.completed(arguments)]
+        command = [sys.argv[0], *configuration.hydra_arguments(arguments)]
         with _as_process(command), terminating():
-            hydra.main(str(configuration.FOLDER), "train", version_base="1.3")(_job)()
+            hydra.main(str(CONFIGS), "train", version_base="1.3")(_run_job)()
     except (InputError, HydraException, OmegaConfBaseException) as error:
-        print(f"Error: {configuration.explain(error)}", file=sys.stderr)
+        print(f"Error: {message_for(error)}", file=sys.stderr)
         return 1
     except OSError as error:
         print(f"Error: {error}. Check that the run folder (hydra.run.dir) is writable and has space.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        return 130
+        return INTERRUPTED
     return 0

@@ -42,30 +42,31 @@ def with_absent_steps(series: Series, clock: np.ndarray) -> tuple[Series, np.nda
     if np.array_equal(new_lengths, lengths) or steps * series.values[:, 0].size > MOST_CELLS:
         return None
 
-    def spread(cells: np.ndarray) -> np.ndarray:
+    def with_empty_steps(cells: np.ndarray) -> np.ndarray:
         wide = np.full((len(cells), steps, cells.shape[2]), np.nan, cells.dtype)
         for row, own in enumerate(places):
             rows = slice(None) if shared else slice(row, row + 1)
             wide[rows, own] = cells[rows, : len(own)]
         return wide
 
-    def stretched(axis: np.ndarray) -> np.ndarray:
-        rows = [_between(row, own, steps) for row, own in zip(np.atleast_2d(axis), places, strict=True)]
+    def with_new_times(axis: np.ndarray) -> np.ndarray:
+        rows = [_with_times_between(row, own, steps) for row, own in zip(np.atleast_2d(axis), places, strict=True)]
         return rows[0] if shared else np.stack(rows)
 
+    # Times must keep rising through the padding.
     padding = 0 if shared else np.maximum(np.arange(steps) - new_lengths[:, None] + 1, 0)
     wide = replace(
         series,
-        values=spread(series.values),
-        times=stretched(series.times) + padding,
-        dates=None if series.dates is None else stretched(series.dates),
+        values=with_empty_steps(series.values),
+        times=with_new_times(series.times) + padding,
+        dates=None if series.dates is None else with_new_times(series.dates),
         lengths=None if shared else new_lengths,
-        covariates=None if series.covariates is None else spread(series.covariates),
+        covariates=None if series.covariates is None else with_empty_steps(series.covariates),
     )
-    return wide, stretched(clock)
+    return wide, with_new_times(clock)
 
 
-def _between(times: np.ndarray, places: np.ndarray, steps: int) -> np.ndarray:
+def _with_times_between(times: np.ndarray, places: np.ndarray, steps: int) -> np.ndarray:
     """`times` exactly at their `places`, evenly spaced ones between them, and the last one repeated after them."""
     times = times[: len(places)]
     every = np.arange(steps)

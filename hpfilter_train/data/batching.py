@@ -11,11 +11,16 @@ from hpfilter_train.data.series import Series
 
 CPU = torch.device("cpu")
 # Of steps, and of cells, in one batch: small enough that a layer's output stays in the CPU's cache.
-STEPS, CELLS = 1 << 13, 1 << 17
+MOST_STEPS, MOST_CELLS = 1 << 13, 1 << 17
+# A GPU needs this many times more to be kept busy.
+GPU_FACTOR = 32
 
 
 def series_per_batch(steps: int, channels: int, device: torch.device = CPU) -> int:
-    return max(1, min(STEPS, CELLS // channels) * (1 if device.type == "cpu" else 32) // max(steps, 1))
+    steps_in_batch = min(MOST_STEPS, MOST_CELLS // channels)
+    if device.type != "cpu":
+        steps_in_batch *= GPU_FACTOR
+    return max(1, steps_in_batch // max(steps, 1))
 
 
 @torch.no_grad()
@@ -35,11 +40,13 @@ def map_series(
 
 
 def _in_pieces(function: Callable[[Batch], Tensor], series: Series, device: torch.device, longest: int) -> np.ndarray:
-    steps, rows = series.values.shape[1], np.arange(len(series))
-    # Each piece fades in and out, and has next to no say near its ends, where it lacks context.
+    steps = series.values.shape[1]
+    rows = np.arange(len(series))
+    # Pieces overlap by a quarter. Each fades in and out there, and hardly counts near its ends, where it lacks context.
     edge = np.minimum(np.arange(1, longest + 1), np.arange(longest, 0, -1))
     fade = np.minimum(edge / (longest / 4), 1) ** 4
-    total, weight = None, np.zeros(steps)
+    total = None
+    weight = np.zeros(steps)
     for start in [*range(0, steps - longest, longest * 3 // 4), steps - longest]:
         piece = series.cut(rows, np.broadcast_to(np.arange(start, start + longest), (len(rows), longest)))
         result = np.moveaxis(map_series(function, piece, device), 1, -1)

@@ -12,6 +12,8 @@ from hpfilter_train.data.series import Series
 Masking = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 # Copies of a few long gaps may hide this multiple of the rate before some are left out.
 MOST_EXCESS = 1.2
+# Of the runs, this share hides all channels at once, as an outage does.
+OUTAGE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -62,25 +64,36 @@ class RunMasking(_Rate):
         require_count("masking.max_length", self.max_length, 2)
 
     def __call__(self, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        # Runs overlap, so a cell is spared with probability exp(−cover).
-        cover = -np.log1p(-self.rate)
-        alone = self._runs(observed.shape, 0.75 * cover, rng)
-        together = self._runs((*observed.shape[:2], 1), 0.25 * cover, rng)
+        alone = self._runs(observed.shape, (1 - OUTAGE_SHARE) * self._cover, rng)
+        together = self._runs((*observed.shape[:2], 1), OUTAGE_SHARE * self._cover, rng)
         return observed & (alone | together)
+
+    @property
+    def _cover(self) -> float:
+        """The runs over a cell, on average. They overlap, so it is spared with probability exp(−cover)."""
+        return -np.log1p(-self.rate)
 
     def _runs(self, shape: tuple[int, ...], cover: float, rng: np.random.Generator) -> np.ndarray:
         series, steps, channels = shape
-        sizes = np.arange(2, max(2, min(self.max_length, steps // 4)) + 1)
+        longest = max(2, min(self.max_length, steps // 4))
+        sizes = np.arange(2, longest + 1)
+        # Runs of each size then hide as many cells.
         odds = (1 / sizes) / (1 / sizes).sum()
         # Runs may start before the series does, so that its first cells are hidden as often as the rest.
-        count = rng.poisson(cover * series * channels * (steps + sizes[-1]) / (sizes @ odds))
+        count = rng.poisson(cover * series * channels * (steps + longest) / (sizes @ odds))
         lengths = rng.choice(sizes, count, p=odds)
+        starts = rng.integers(-longest, steps, count)
+        series_of_run = rng.integers(series, size=count)
+        channel_of_run = rng.integers(channels, size=count)
+
+        # From here on, an entry for each cell of each run.
         run = np.repeat(np.arange(count), lengths)
-        step = (rng.integers(-sizes[-1], steps, count) - lengths.cumsum() + lengths)[run] + np.arange(len(run))
+        within_run = np.arange(len(run)) - (lengths.cumsum() - lengths)[run]
+        step = starts[run] + within_run
         inside = (step >= 0) & (step < steps)
         run, step = run[inside], step[inside]
         hidden = np.zeros(shape, bool)
-        hidden[rng.integers(series, size=count)[run], step, rng.integers(channels, size=count)[run]] = True
+        hidden[series_of_run[run], step, channel_of_run[run]] = True
         return hidden
 
 
@@ -93,7 +106,7 @@ class DateRunMasking(RunMasking):
     """
 
     def __call__(self, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return observed & self._runs((*observed.shape[:2], 1), -np.log1p(-self.rate), rng)
+        return observed & self._runs((*observed.shape[:2], 1), self._cover, rng)
 
 
 class MixedMasking(RunMasking):

@@ -20,8 +20,8 @@ class Normalization:
     def fit(cls, values: np.ndarray, enabled: bool = True) -> Normalization:
         mean, std = np.zeros(values.shape[-1]), np.ones(values.shape[-1])
         for channel in range(values.shape[-1]):
-            # Infinities stay out of the statistics, so that the guard can find them in the batch.
             cells = values[..., channel]
+            # Infinities stay out of the statistics, so that the guard can find them in the batch.
             cells = cells[np.isfinite(cells)].astype(np.float64)
             if cells.size:
                 mean[channel] = cells.mean()
@@ -48,7 +48,7 @@ class Normalization:
     def undo(self, values: np.ndarray) -> np.ndarray:
         return values * self.scale + self.shift
 
-    def to_plain(self) -> dict[str, Any]:
+    def to_plain(self) -> dict[str, object]:
         return {"mean": self.mean.tolist(), "std": self.std.tolist(), "enabled": self.enabled}
 
     @classmethod

@@ -21,6 +21,8 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class Quantity:
+    """What one channel measures. `low` and `high` are its hard bounds."""
+
     name: str
     kind: Kind = Kind.PLAIN
     low: float = -math.inf

@@ -10,11 +10,13 @@ _HUGE = 1e19
 # A column may use several codes, such as -9999 and -6999.
 MOST_CODES = 3
 # A heavy tail may end in a few 999s by chance.
-FEW = 5
+FEW_REPEATS = 5
 
 
 def find_sentinel(values: np.ndarray, tolerance: float = 1e-7, extremes: np.ndarray | None = None) -> float | None:
     """A value at either end of `values` that is a well-known stand-in and lies far from the rest. NaN is ignored.
+
+    `extremes` are the lowest and highest of the values, for a caller that has them already.
 
     >>> find_sentinel(np.array([1.2, 99.0, 1.4])), find_sentinel(np.array([97.0, 99.0, 92.0]))
     (99.0, None)
@@ -38,6 +40,7 @@ def _code_at_end(values: np.ndarray, sign: int, extreme: float, tolerance: float
             return None
         rest = values[np.isfinite(values) & (sign * values.astype(float) < sign * extreme)].astype(float)
         if not rest.size:
+            # A column of one value is a column of gaps only if that value is negative.
             return code if code < 0 and depth == 0 and sign < 0 else None
         nearest = rest.max() if sign > 0 else rest.min()
         if abs(extreme - nearest) > _least_distance(code, int((values == extreme).sum()), rest):
@@ -56,7 +59,7 @@ def _as_code(value: float, tolerance: float) -> float | None:
 
 def _least_distance(code: float, count: int, rest: np.ndarray) -> float:
     """A true 999 hPa has neighbours close by; -9999 beside reflectances of 0 to 10000 has none."""
-    if code > 0 and count < FEW:
+    if code > 0 and count < FEW_REPEATS:
         spread = 2 * np.ptp(rest)
     else:
         low, high = np.quantile(rest, [0.02, 0.98])

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from hpfilter_train.building import Section
 from hpfilter_train.errors import InputError
 from hpfilter_train.training.records import RunRecord, read_mapping
 
@@ -48,7 +48,7 @@ def _read(folder: Path) -> Run:
         return Run(folder, RunRecord(folder.name, commit=None, status="unreadable", reason=str(error)), {}, {})
 
 
-def _flat(section: dict[str, Any], prefix: str = "") -> dict[str, str]:
+def _flat(section: Section, prefix: str = "") -> dict[str, str]:
     """A section stands under its own key by the short name of its class."""
     result: dict[str, str] = {}
     for key, value in section.items():
@@ -67,11 +67,12 @@ def tabulate(runs: list[Run]) -> tuple[pd.DataFrame, pd.DataFrame]:
     # A setting that one run has and another lacks differs too, but not because a run is unreadable.
     readable = settings.dropna(how="all").replace("None", None).fillna("-")
     differing = [key for key in readable if readable[key].nunique() > 1 and not key.startswith(_IRRELEVANT)]
-    each = pd.DataFrame({"run": [str(run.folder) for run in runs], "status": [run.record.status for run in runs]})
-    each = each.join(settings.reindex(columns=[*differing, "seed"]).fillna("-"))
-    each = each.join(pd.DataFrame([run.metrics for run in runs], columns=list(METRICS), index=each.index, dtype=float))
-    each["reason"] = [run.record.reason or "" for run in runs]
-    return each, _over_seeds(each[each["status"] == "finished"], differing)
+    by_run = pd.DataFrame({"run": [str(run.folder) for run in runs], "status": [run.record.status for run in runs]})
+    by_run = by_run.join(settings.reindex(columns=[*differing, "seed"]).fillna("-"))
+    metrics = pd.DataFrame([run.metrics for run in runs], columns=list(METRICS), index=by_run.index, dtype=float)
+    by_run = by_run.join(metrics)
+    by_run["reason"] = [run.record.reason or "" for run in runs]
+    return by_run, _over_seeds(by_run[by_run["status"] == "finished"], differing)
 
 
 def _over_seeds(finished: pd.DataFrame, differing: list[str]) -> pd.DataFrame:

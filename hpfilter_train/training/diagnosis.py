@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from hpfilter_train.errors import InputError
+from hpfilter_train.io.options import shorten
 
 MOST_NAMED = 5
 # They are large by nature, so they cannot point to a series.
@@ -27,7 +28,7 @@ class GuardError(InputError):
     """
 
 
-def agree(trainer: Trainer, message: str | None) -> str | None:
+def message_of_any_rank(trainer: Trainer, message: str | None) -> str | None:
     """The first rank's message, on all ranks. A rank that raised alone would leave the others waiting."""
     if trainer.world_size == 1:
         return message
@@ -106,7 +107,4 @@ def describe_trace(found: Trace, labels: list[str] | None) -> str:
     if not found.rows:
         return origin
     names = [labels[row] if labels else f"in row {row}" for row in found.rows]
-    shown = ", ".join(names[:MOST_NAMED])
-    if len(names) > MOST_NAMED:
-        shown += f" and {len(names) - MOST_NAMED} more"
-    return f"{origin} Series {shown} had {found.why}."
+    return f"{origin} Series {shorten(names, MOST_NAMED)} had {found.why}."

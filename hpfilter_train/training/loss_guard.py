@@ -16,7 +16,7 @@ from torch.optim import Optimizer
 
 from hpfilter_train.building import require_choice, require_count
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.training.diagnosis import GuardError, agree
+from hpfilter_train.training.diagnosis import GuardError, message_of_any_rank
 from hpfilter_train.training.faulty_step import SavedBuffers, TrainingStep, examine, random_state
 
 # Of the recent losses that a spike is measured against.
@@ -109,7 +109,7 @@ class LossGuard(Callback):
     def on_before_optimizer_step(self, trainer: Trainer, pl_module: LightningModule, optimizer: Optimizer) -> None:
         fault = self._find_fault(trainer, pl_module)
         self._losses = []
-        message = agree(trainer, None if fault is None else self._explain(trainer, pl_module, fault))
+        message = message_of_any_rank(trainer, None if fault is None else self._explain(trainer, pl_module, fault))
         if message is not None:
             self._act(message, optimizer)
 

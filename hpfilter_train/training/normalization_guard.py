@@ -12,7 +12,7 @@ from hpfilter_train.building import require_count
 from hpfilter_train.data.sentinels import find_sentinel
 from hpfilter_train.errors import spelled
 from hpfilter_train.training.datamodule import ReconstructionData
-from hpfilter_train.training.diagnosis import GuardError, agree, floats_in
+from hpfilter_train.training.diagnosis import GuardError, floats_in, message_of_any_rank
 from hpfilter_train.training.module import ReconstructionModule
 
 # A channel with fewer observed cells is not judged.
@@ -24,6 +24,10 @@ MOST_VALIDATION_CELLS = 10_000
 TAIL = 0.025
 # A stand-in lies this many times the range of all other values away from them.
 STRAY_DISTANCE = 20
+# A channel is not too narrow if any cell lies this many times `min_std` from the mean.
+WIDE_PEAK = 10
+# A channel is heavy-tailed if clipping its tails leaves less than this share of its deviation.
+CORE_SHARE = 0.8
 _OUR_MASKS = {"values": "observed", "covariates": "covariates_observed"}
 
 # For each input of a batch, `[cells, channels]` with NaN where unobserved.
@@ -137,7 +141,7 @@ class NormalizationGuard(Callback):
             if found := self._problem(channel, where, sentinels):
                 problem = f"Channel {channel.name} {found}"
                 break
-        if message := agree(trainer, problem):
+        if message := message_of_any_rank(trainer, problem):
             raise GuardError(message)
 
     def _problem(self, channel: _Channel, where: str, sentinels: bool) -> str | None:
@@ -170,7 +174,7 @@ class NormalizationGuard(Callback):
         if core.std() > self.max_std:
             return "max_std"
         peak = np.abs(cells - cells.mean()).max()
-        narrow = cells.std() < self.min_std and peak < 10 * self.min_std
+        narrow = cells.std() < self.min_std and peak < WIDE_PEAK * self.min_std
         if narrow and not self._saw_all and _is_bulky(cells, core):
             return "min_std"
         return None
@@ -193,7 +197,7 @@ def _channels(model: LightningModule, seen: Sequence[_Inputs]) -> Iterator[_Chan
 def _is_bulky(cells: np.ndarray, core: np.ndarray) -> bool:
     """False for a sparse or heavy-tailed channel, whose deviation one batch underestimates."""
     low, middle, high = np.quantile(cells, [0.25, 0.5, 0.75])
-    return bool(core.std() > 0.8 * cells.std() and low < middle < high)
+    return bool(core.std() > CORE_SHARE * cells.std() and low < middle < high)
 
 
 def _stray(channel: _Channel) -> str | None:

@@ -48,8 +48,8 @@ def build_schedule(section: Section, warmup: float, optimizer: Optimizer, length
     if not section:
         return Schedule(_warm_cosine(optimizer, warmup, length.steps), "step")
     options = dict(section)
-    kind = resolve("scheduler", section)
-    interval = options.pop("interval", "step" if kind in (OneCycleLR, CyclicLR) else "epoch")
+    target = resolve("scheduler", section)
+    interval = options.pop("interval", "step" if target in (OneCycleLR, CyclicLR) else "epoch")
     require_choice("scheduler.interval", interval, ("step", "epoch"))
     monitor = options.pop("monitor", None)
     total = length.steps if interval == "step" else length.steps / length.steps_per_epoch

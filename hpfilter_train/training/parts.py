@@ -17,6 +17,7 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 
 # The name of a built-in config, a class, a `functools.partial` of a class, or a config section.
 Part = str | type | partial | Section
+_SCALARS = (str, int, float, type(None))
 
 
 def built_in(group: str, name: str) -> dict[str, Any]:
@@ -48,9 +49,6 @@ def section_of(instance: Callable[..., object]) -> dict[str, Any]:
         options = {field.name: getattr(instance, field.name) for field in fields(instance)}
         section |= {name: value for name, value in options.items() if isinstance(value, _SCALARS)}
     return section
-
-
-_SCALARS = (str, int, float, type(None))
 
 
 def _full_name(target: Callable[..., object]) -> str:

@@ -1,8 +1,10 @@
 """The end of a run: calibrate the best checkpoint on validation, then score and plot it on the test cells."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,7 @@ from hpfilter_train.data.synthetic import SeriesWithTruth
 from hpfilter_train.filling.evaluation import LEVEL, error_table
 from hpfilter_train.methods.linear import Linear
 from hpfilter_train.methods.method import Method
-from hpfilter_train.methods.scoring import absolute_errors, coverage, predict_hidden
+from hpfilter_train.methods.scoring import absolute_errors, coverage, predict_hidden, with_default
 from hpfilter_train.methods.whittaker import Whittaker
 from hpfilter_train.models.checkpoint import find_checkpoint, read_checkpoint, write_checkpoint
 from hpfilter_train.models.guide import Guide
@@ -52,24 +54,22 @@ def finish_run(folder: Path, task: Task, device: torch.device) -> Report:
     validation, validation_fill = task.calibrate(model)
     write_checkpoint(checkpoint | {"calibration": model.calibration.to_plain()}, path)
 
-    tested = _Tested.of(model, task)
-    metrics = _score("val", model, validation, validation_fill) | _evaluate(model, task, tested)
-    estimate = tested.model
+    fills = _TestFills.of(model, task)
+    metrics = _score("val", model, validation, validation_fill) | _evaluate(model, task, fills)
     # Such as what the user's callbacks have logged.
     for name, value in logged_with(checkpoint).items():
         metrics.setdefault(name, value)
     write_mapping(metrics, folder / "metrics.json")
 
     scaling = task.profile.normalization
-    assert estimate.std is not None
-    plots = plot_tests(
-        folder / "plots", model, tested.inputs, scaling.apply(estimate.mean), estimate.std / scaling.scale
-    )
+    assert fills.model.std is not None
+    fit = scaling.apply(fills.model.mean)
+    plots = plot_tests(folder / "plots", model, fills.inputs, fit, fills.model.std / scaling.scale)
     return Report(metrics, plots, path, summary(metrics, model.calibration))
 
 
 @dataclass(frozen=True)
-class _Tested:
+class _TestFills:
     """The fills of the test series, in their own units."""
 
     model: Estimate
@@ -77,35 +77,33 @@ class _Tested:
     inputs: Holdout  # as the network took them
 
     @classmethod
-    def of(cls, model: TrainedModel, task: Task) -> "_Tested":
+    def of(cls, model: TrainedModel, task: Task) -> _TestFills:
         test = task.split.test
-        level = task.profile.normalization.mean
+        training_mean = task.profile.normalization.mean
         if not model.corrects_the_blend:
-            return cls(predict_hidden(model.alone(std=True), test, level), None, task.test)
+            return cls(predict_hidden(model.alone(std=True), test, training_mean), None, task.test)
         with warnings.catch_warnings():
             # The blend's warnings would be about the gaps that the split has made.
             warnings.simplefilter("ignore")
             guide = Guide.learn(blend_of(test.series).with_error_bars(LEVEL), test.series)
         assert guide is not None, "the test series hold all that the validation series do"
-        own, blend = (
-            replace(estimate, mean=np.where(np.isnan(estimate.mean), level, estimate.mean))
-            for estimate in (guide.estimate(model.correction(guide)), guide.estimate())
-        )
-        return cls(own, blend, Holdout(guide.as_input(task.profile), task.test.target))
+        corrected = with_default(guide.estimate(model.correction(guide)), training_mean)
+        blend = with_default(guide.estimate(), training_mean)
+        return cls(corrected, blend, Holdout(guide.as_input(task.profile), task.test.target))
 
 
-def _evaluate(model: TrainedModel, task: Task, tested: _Tested) -> dict[str, float]:
+def _evaluate(model: TrainedModel, task: Task, fills: _TestFills) -> dict[str, float]:
     """The metrics of the model and the baselines on the test cells."""
     test = task.split.test
     alpha = model.calibration.whittaker_alpha
     assert alpha is not None
     methods: dict[str, Method] = {"baseline/linear": Linear(), "baseline/whittaker": Whittaker(alpha)}
-    level = task.profile.normalization.mean
-    estimates = {"test": tested.model}
-    estimates |= {name: predict_hidden(method, test, level) for name, method in methods.items()}
+    training_mean = task.profile.normalization.mean
+    estimates = {"test": fills.model}
+    estimates |= {name: predict_hidden(method, test, training_mean) for name, method in methods.items()}
     metrics: dict[str, float] = {}
-    if tested.blend is not None:
-        estimates["baseline/blend"] = tested.blend
+    if fills.blend is not None:
+        estimates["baseline/blend"] = fills.blend
         metrics |= _by_gap_length(estimates, test, task.profile.normalization.std) | _longest_gaps(task.split)
         metrics["model/correction"] = float(np.max(model.calibration.correction))
     for name, estimate in estimates.items():
@@ -113,7 +111,7 @@ def _evaluate(model: TrainedModel, task: Task, tested: _Tested) -> dict[str, flo
         if isinstance(test.series, SeriesWithTruth) and test.series.truth.shape == test.target.shape:
             clean = Holdout(test.series, np.where(test.hidden, test.series.truth, np.nan))
             metrics[f"{name}/truth_mae"] = _score(name, model, clean, estimate)[f"{name}/mae"]
-    metrics["test/coverage"] = _coverage(tested.model, test)
+    metrics["test/coverage"] = _coverage(fills.model, test)
     metrics["baseline/whittaker/alpha"] = alpha
     metrics["model/parameters"] = sum(parameter.numel() for parameter in model.network.parameters())
     metrics |= {f"model/share/{name}": share for name, share in model.calibration.shares.items()}
@@ -139,12 +137,16 @@ def _longest_gaps(split: Split) -> dict[str, float]:
     series = split.test.series
     whole = series.observed | split.test.hidden
     real = (np.arange(whole.shape[1]) < series.length_of_each()[:, None])[..., None]
-    own = ~whole & real & whole.any(axis=1, keepdims=True)
-    found = {}
-    for name, observed, cells in (("data", whole | ~real, own), ("test", series.observed | ~real, split.test.hidden)):
-        before, after = gap_ends(observed, series.times)
-        found[f"{name}/longest_gap"] = float((after - before)[cells].max(initial=0))
-    return found
+    own_gaps = ~whole & real & whole.any(axis=1, keepdims=True)
+
+    def longest(observed: np.ndarray, cells: np.ndarray) -> float:
+        before, after = gap_ends(observed | ~real, series.times)
+        return float((after - before)[cells].max(initial=0))
+
+    return {
+        "data/longest_gap": longest(whole, own_gaps),
+        "test/longest_gap": longest(series.observed, split.test.hidden),
+    }
 
 
 def _score(prefix: str, model: TrainedModel, holdout: Holdout, estimate: Estimate) -> dict[str, float]:

@@ -35,10 +35,10 @@ def train(config: Section, folder: Path, record: RunRecord, *, resume: bool = Fa
         if trainer.is_global_zero and not resume:
             require_free(folder)
         last = folder / "checkpoints" / "last.ckpt"
-        start = last if resume and last.exists() else None
-        module, data = _prepare(config, start)
+        resume_from = last if resume and last.exists() else None
+        module, data = _prepare(config, resume_from)
         if not trainer.is_global_zero:
-            _fit(trainer, module, data, start)
+            _fit(trainer, module, data, resume_from)
             return None
         with claimed(folder, resume=resume):
             # First, since this marks the folder's other files as a run's.
@@ -47,19 +47,20 @@ def train(config: Section, folder: Path, record: RunRecord, *, resume: bool = Fa
             record.write(folder)
             write_mapping(config, folder / "config.yaml")
             print(f"Run folder: {folder}", flush=True)
-            return _train_and_test(trainer, module, data, start, config, folder, record)
+            return _train_and_test(trainer, module, data, resume_from, config, folder, record)
 
 
-def _prepare(config: Section, start: Path | None) -> tuple[ReconstructionModule, ReconstructionData]:
+def _prepare(config: Section, resume_from: Path | None) -> tuple[ReconstructionModule, ReconstructionData]:
     # Reading a checkpoint checks it, which is quicker than reading the data.
-    resumed = read_checkpoint(start) if start else None
+    resumed = read_checkpoint(resume_from) if resume_from else None
     initial = None
     earlier = None
-    if config.get("init"):
+    if config.get("init") and resumed:
         # A resumed run has all that it needs of the initial run, which may be gone.
-        initial = None if resumed else find_checkpoint(config["init"])
-        source = resumed or read_checkpoint(find_checkpoint(config["init"]))
-        earlier = Profile.from_plain(source["profile"])
+        earlier = Profile.from_plain(resumed["profile"])
+    elif config.get("init"):
+        initial = find_checkpoint(config["init"])
+        earlier = Profile.from_plain(read_checkpoint(initial)["profile"])
     data = ReconstructionData.from_config(config, earlier)
     torch.manual_seed(config["seed"])
     module = ReconstructionModule.from_config(config, data.profile)
@@ -73,7 +74,7 @@ def _train_and_test(
     trainer: Trainer,
     module: ReconstructionModule,
     data: ReconstructionData,
-    start: Path | None,
+    resume_from: Path | None,
     config: Section,
     folder: Path,
     record: RunRecord,
@@ -88,7 +89,7 @@ def _train_and_test(
             trainer.logger = tracker.logger
             began = time.perf_counter()
             try:
-                _fit(trainer, module, data, start)
+                _fit(trainer, module, data, resume_from)
             finally:
                 record.seconds += time.perf_counter() - began
             report = finish_run(folder, data.task, trainer.strategy.root_device)
@@ -119,9 +120,9 @@ def _recorded(folder: Path, record: RunRecord) -> Iterator[None]:
         record.write(folder)
 
 
-def _fit(trainer: Trainer, module: ReconstructionModule, data: ReconstructionData, start: Path | None) -> None:
+def _fit(trainer: Trainer, module: ReconstructionModule, data: ReconstructionData, resume_from: Path | None) -> None:
     try:
-        trainer.fit(module, datamodule=data, ckpt_path=start)
+        trainer.fit(module, datamodule=data, ckpt_path=resume_from)
     except SIGTERMException:
         # Lightning would exit with 0.
         raise SystemExit(128 + signal.SIGTERM) from None

@@ -35,7 +35,8 @@ class _Checkpoint(ModelCheckpoint):
         # A run folder may have moved. Lightning would then forget the best score, or delete the file it left behind.
         here = str(Path(str(self.dirpath)) / self._path.name)
         state = state_dict | {"dirpath": self.dirpath}
-        state["best_k_models"] = dict.fromkeys([here] if state["best_k_models"] else [], state["best_model_score"])
+        if state["best_k_models"]:
+            state["best_k_models"] = {here: state["best_model_score"]}
         for key in ("best_model_path", "kth_best_model_path"):
             if state[key]:
                 state[key] = here

@@ -95,7 +95,7 @@ class _TolerantLogger(WandbLogger):
         if not self._log_model:
             return
         upload = partial(super().after_save_checkpoint, checkpoint_callback)
-        if problem := _within(self.experiment.settings.finish_timeout or FINISH_LIMIT, upload):
+        if problem := _try_within(self.experiment.settings.finish_timeout or FINISH_LIMIT, upload):
             print(f"Warning: wandb gets no more checkpoints until the run ends ({problem}).", file=sys.stderr)
             self._log_model = False
 
@@ -141,16 +141,15 @@ class _WandbTracker:
 
     def finish(self, record: RunRecord, results: Results | None) -> None:
         run = self.logger.experiment
-
         files = Path(run.dir).parent
         limit = run.settings.finish_timeout or FINISH_LIMIT
         run.summary.update({"status": record.status, "reason": record.reason, "unread": record.unread})
         problems = []
         if results is not None:
             # Logging an artifact waits for the server, outside wandb's own limit.
-            problems.append(_within(limit, partial(self._log, results)))
+            problems.append(_try_within(limit, partial(self._log, results)))
         # Without this, the next job of a sweep would log into the same run.
-        problems.append(_within(limit + _GRACE, partial(run.finish, exit_code=int(record.status != "finished"))))
+        problems.append(_try_within(limit + _GRACE, partial(run.finish, exit_code=int(record.status != "finished"))))
         if problem := next(filter(None, problems), None):
             print(f"Warning: wandb did not get all of the run ({problem}). Try: wandb sync {files}", file=sys.stderr)
 
@@ -192,8 +191,8 @@ def _logger_options(section: Section, config: Section, record: RunRecord, folder
     return options
 
 
-def _within(seconds: float, work: Callable[[], None]) -> str | None:
-    """Do `work`, or say why not."""
+def _try_within(seconds: float, work: Callable[[], None]) -> str | None:
+    """Do `work` in at most so many seconds. Returns None, or what went wrong."""
     problems: list[str] = []
 
     def attempt() -> None:

@@ -30,7 +30,7 @@ def as_input(profile: Profile, series: Series) -> Series:
     return profile.prepare(encode_series(in_order_of(profile, series), profile.quantities))
 
 
-def _columns(kind: str, wanted: tuple[str, ...], names: tuple[str, ...], by_position: bool) -> list[int]:
+def _columns(role: str, wanted: tuple[str, ...], names: tuple[str, ...], by_position: bool) -> list[int]:
     given = [str(name) for name in names]
     if by_position:
         # Fine-tuning must neither drop a column, nor move one that kept its name to another's place.
@@ -41,7 +41,7 @@ def _columns(kind: str, wanted: tuple[str, ...], names: tuple[str, ...], by_posi
         return [given.index(name) for name in wanted]
     remedy = "Choose as many" if by_position else "Give it those"
     raise InputError(
-        f"The model takes the {kind} {', '.join(wanted) or '(none)'}, but the data have "
+        f"The model takes the {role} {', '.join(wanted) or '(none)'}, but the data have "
         f"{', '.join(given) or 'none'}. {remedy}, or train a new model."
     )
 

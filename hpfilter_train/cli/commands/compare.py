@@ -27,18 +27,18 @@ def run(args: argparse.Namespace) -> None:
     for target in filter(None, (args.csv, args.plot)):
         require_writable(target, [], args.overwrite)
     runs = find_runs(args.folders)
-    each, summary = tabulate(runs)
+    by_run, by_setting = tabulate(runs)
     style = {"index": False, "float_format": "{:.4f}".format, "na_rep": "-"}
-    print(each.drop(columns="reason").to_string(**style))
-    if len(summary):
-        print("\nOver seeds, the best on validation first:", summary.to_string(**style), sep="\n")
-    for row in each[each["status"] != "finished"].itertuples():
+    print(by_run.drop(columns="reason").to_string(**style))
+    if len(by_setting):
+        print("\nOver seeds, the best on validation first:", by_setting.to_string(**style), sep="\n")
+    for row in by_run[by_run["status"] != "finished"].itertuples():
         print(f"\n{row.run} ({row.status}): {row.reason}")
     for found in runs:
         if found.record.unread:
             print(f"\n{found.folder}: {warning_about(found.record.unread)}")
     if args.csv:
         with atomic_write(args.csv) as staged:
-            delimited.write(Sheet(each.replace("-", ""), each.index.to_numpy()), staged)
+            delimited.write(Sheet(by_run.replace("-", ""), by_run.index.to_numpy()), staged)
     if args.plot:
         plot_curves(runs, args.plot)
