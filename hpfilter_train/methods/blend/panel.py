@@ -75,7 +75,9 @@ class Placement:
             return cells[self.rows[:, None], self.slots]
         if not np.array_equal(self.rows, np.arange(len(cells))):
             cells = cells[self.rows]
-        return cells if self.slots.shape[1] == cells.shape[1] else cells[:, self.slots[0]]
+        if not np.array_equal(self.slots[0], np.arange(cells.shape[1])):
+            cells = cells[:, self.slots[0]]
+        return cells
 
 
 def with_covariates(series: Series) -> np.ndarray:
