@@ -15,6 +15,7 @@ from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.methods.bounds import never_negative
 from hpfilter_train.methods.error_model import FITTING_CELLS, ErrorModel
 from hpfilter_train.methods.method import Method, OwnErrorBars, Wrapper
+from hpfilter_train.methods.scaling import Scaling
 from hpfilter_train.methods.scoring import normal_quantile, predict_folds
 
 HIDDEN_SHARE = 0.1
@@ -44,15 +45,16 @@ class MeasuredStd(Wrapper):
         holdout, rounds = _hide_in_copies(sample)
         fit = predict_folds(self.method, holdout.series, len(sample))
         # One error model fits all series once each is on its own scale.
-        mean, scale = (np.tile(statistic, (rounds, 1, 1)) for statistic in _mean_and_deviation(sample))
-        standard = Holdout(_standardised(holdout.series, mean, scale), _scaled(holdout.target, mean, scale))
-        return MeasuredStd(self.method.fit(series), ErrorModel.fit(standard, _scaled(fit, mean, scale)))
+        scaling = Scaling.of(np.tile(sample.values, (rounds, 1, 1)), axis=1)
+        standard = Holdout(_standardised(holdout.series, scaling), _scaled(holdout.target, scaling))
+        errors = ErrorModel.fit(_without_constants(standard, scaling), _scaled(fit, scaling))
+        return MeasuredStd(self.method.fit(series), errors)
 
     def predict(self, series: Series) -> Estimate:
         assert self.errors is not None, "fit comes first"
         estimate = self.method.predict(series)
-        mean, scale = _mean_and_deviation(series)
-        std = self.errors.std(_standardised(series, mean, scale)) * scale
+        scaling = Scaling.of(series.values, axis=1)
+        std = self.errors.std(_standardised(series, scaling)) * scaling.spread
         return replace(estimate, std=np.where(np.isnan(estimate.mean), np.nan, std))
 
 
@@ -90,18 +92,19 @@ def _hide_in_copies(series: Series) -> tuple[Holdout, int]:
     return holdout, rounds
 
 
-def _mean_and_deviation(series: Series) -> tuple[np.ndarray, np.ndarray]:
-    """Of each series and channel."""
-    count = np.maximum(series.observed.sum(axis=1, keepdims=True), 1)
-    mean = np.nansum(series.values / count, axis=1, dtype=float, keepdims=True)
-    # Squares of huge values would overflow.
-    size = np.fmax(np.fmax.reduce(np.abs(series.values - mean), axis=1, keepdims=True), np.finfo(float).tiny)
-    return mean, size * np.sqrt(np.nansum(((series.values - mean) / size) ** 2, axis=1, keepdims=True) / count)
+def _without_constants(holdout: Holdout, scaling: Scaling) -> Holdout:
+    """A constant series is filled exactly, which says nothing about the errors of those that vary."""
+    varies = scaling.spread > 0
+    if not (holdout.hidden & varies).any():
+        return holdout
+    series = replace(holdout.series, values=np.where(varies, holdout.series.values, np.nan))
+    return Holdout(series, np.where(varies, holdout.target, np.nan))
 
 
-def _scaled(values: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    return (values - mean) / np.where(scale > 0, scale, 1)
+def _scaled(values: np.ndarray, scaling: Scaling) -> np.ndarray:
+    """Unlike `scaling.apply`, in float64: a good fit's errors may be below the rounding of float32."""
+    return (values - scaling.centre) / np.where(scaling.spread > 0, scaling.spread, 1)
 
 
-def _standardised(series: Series, mean: np.ndarray, scale: np.ndarray) -> Series:
-    return replace(series, values=_scaled(series.values, mean, scale))
+def _standardised(series: Series, scaling: Scaling) -> Series:
+    return replace(series, values=_scaled(series.values, scaling))

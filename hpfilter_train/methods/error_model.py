@@ -10,7 +10,7 @@ Checkpoints store the fields of `ErrorModel`, so their meaning must not change.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 import torch
@@ -55,9 +55,11 @@ class ErrorModel:
         """`fit` is the reconstruction of `holdout.series`."""
         errors = Holdout(holdout.series, np.abs(holdout.target - fit))
         sample = errors.thinned(FITTING_CELLS)
-        hidden = sample.hidden
+        roughness, is_flat = _typical_roughness(sample.series)
+        # Beside a roughness of 0 any error is huge, so a flat channel must teach the others nothing.
+        teaches = ~is_flat if sample.hidden[..., ~is_flat].any() else np.ones_like(is_flat)
+        hidden = sample.hidden & teaches
         channel = np.nonzero(hidden)[2]
-        roughness = _typical_roughness(sample.series)
         ones = [1.0] * len(roughness)
         shapes = [cls(alpha, reach, roughness, [], [], ones) for alpha, reach in product(ALPHAS, REACHES)]
         scaled = (sample.target / map_series(shapes[0]._scale, sample.series))[hidden]
@@ -73,7 +75,7 @@ class ErrorModel:
         best, power = min(product(range(len(shapes)), POWERS), key=surprise)
         knots, levels = _curve(depths[best], scaled * np.exp(-power * depths[best]), power)
         model = replace(shapes[best], knots=knots, levels=levels)
-        return replace(model, factors=_factors(errors.target / model.std(errors.series)))
+        return replace(model, factors=_factors(errors.target / model.std(errors.series), teaches))
 
     def std(self, series: Series) -> np.ndarray:
         depth = map_series(self._depth, series)
@@ -97,11 +99,12 @@ class ErrorModel:
         return (LEAST_ROUGHNESS + local.nan_to_num(1)).sqrt() * typical
 
 
-def _typical_roughness(series: Series) -> list[float]:
+def _typical_roughness(series: Series) -> tuple[list[float], np.ndarray]:
+    """Of each channel; and whether that is mere rounding, as in a constant or a straight line."""
     counts = np.maximum(series.observed.sum((0, 1)), 1)
     typical = map_series(_roughness, series).sum((0, 1)) / counts
     rounding = 1e-7 * np.abs(np.nan_to_num(series.values)).max((0, 1))
-    return np.maximum(typical, rounding + TINY).tolist()
+    return np.maximum(typical, rounding + TINY).tolist(), typical <= rounding
 
 
 def _roughness(batch: Batch) -> Tensor:
@@ -132,11 +135,13 @@ def _curve(depth: np.ndarray, ratios: np.ndarray, power: float) -> tuple[list[fl
     return knots.tolist(), (np.maximum.accumulate(above) + slow_rise).tolist()
 
 
-def _factors(ratios: np.ndarray) -> list[float]:
+def _factors(ratios: np.ndarray, pooled: np.ndarray) -> list[float]:
+    """A channel that is `pooled` leans on the others that are, as far as it lacks held-out cells of its own."""
     by_channel = [column[~np.isnan(column)] for column in ratios.reshape(-1, ratios.shape[-1]).T]
-    overall = _quantile(np.concatenate(by_channel))
+    overall = _quantile(np.concatenate(list(compress(by_channel, pooled))))
     own = np.array([_quantile(column) if len(column) else overall for column in by_channel])
     own_share = np.array([len(column) / (len(column) + POOLING) for column in by_channel])
+    own_share[~pooled] = 1
     return (np.maximum(own_share * own + (1 - own_share) * overall, 1e-6) / Z95).tolist()
 
 

@@ -1,8 +1,15 @@
 """Data that are valid but odd, on which a fill or its error bars could be wrong without any sign of it."""
 
+from dataclasses import replace
+
 import numpy as np
+import pytest
 
 import hpfilter_train
+from hpfilter_train.data import CellMasking, make_synthetic
+from hpfilter_train.data.splits import hold_out
+from hpfilter_train.methods.error_model import ErrorModel
+from hpfilter_train.methods.linear import Linear
 
 
 def test_an_extra_row_and_an_absent_one_do_not_shift_the_fills_between_them():
@@ -11,3 +18,31 @@ def test_an_extra_row_and_an_absent_one_do_not_shift_the_fills_between_them():
     values = truth.copy()
     values[30:170:7] = np.nan
     np.testing.assert_allclose(hpfilter_train.fill(values, times=times), truth, atol=0.1)
+
+
+def noisy_wave(steps=400):
+    rng = np.random.default_rng(0)
+    values = np.sin(np.arange(steps) / 9) + rng.normal(0, 0.1, steps)
+    return np.where(rng.random(steps) < 0.15, np.nan, values)
+
+
+@pytest.mark.parametrize("constant", [0.0, 0.1, 1013.3])
+@pytest.mark.parametrize("axis", [0, 2], ids=["series", "channels"])
+def test_constants_leave_the_smoother_s_error_bars_of_the_rest_alone(constant, axis):
+    wave = noisy_wave()[None, :, None]
+    together = np.concatenate([wave, *[0 * wave + constant] * 6], axis)
+    expected = hpfilter_train.fill(wave, alpha=10.0, std=True)["std"]
+    found = hpfilter_train.fill(together, alpha=10.0, std=True)["std"]
+    assert found[0, :, 0].mean() == pytest.approx(expected.mean(), rel=0.15)
+    assert found[-1, :, -1].max() < 1e-9
+
+
+def test_a_model_s_small_error_in_a_constant_channel_widens_no_other_band():
+    series = make_synthetic(series=8, channels=2)
+    series = replace(series, values=series.values * [1, 0])
+    holdout = hold_out(series, CellMasking(0.2)(series.observed, np.random.default_rng(0)))
+    fit = Linear().predict(holdout.series).mean + 1e-3
+    std = ErrorModel.fit(holdout, fit).std(holdout.series)
+    covered = np.abs(fit - holdout.target) <= 1.96 * std
+    assert covered[..., 0][holdout.hidden[..., 0]].mean() == pytest.approx(0.95, abs=0.02)
+    assert np.median(std[..., 1]) < 0.01
