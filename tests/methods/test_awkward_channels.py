@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import hpfilter_train
@@ -46,3 +47,11 @@ def test_a_model_s_small_error_in_a_constant_channel_widens_no_other_band():
     covered = np.abs(fit - holdout.target) <= 1.96 * std
     assert covered[..., 0][holdout.hidden[..., 0]].mean() == pytest.approx(0.95, abs=0.02)
     assert np.median(std[..., 1]) < 0.01
+
+
+@pytest.mark.parametrize("options", [{}, {"kind": "plain", "bounds": (0, 1)}], ids=["code", "bounds"])
+def test_no_deviation_exceeds_that_of_a_coin_toss_between_the_limits(options):
+    rng = np.random.default_rng(0)
+    switch = np.where(rng.random(400) < 0.2, np.nan, rng.integers(2, size=400))
+    result = hpfilter_train.fill(pd.DataFrame({"pump": switch}), Linear(), std=True, **options)
+    assert result["pump_std"].max() == 0.5

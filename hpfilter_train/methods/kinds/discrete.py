@@ -31,6 +31,12 @@ def as_code(fit: Tensor, values: Tensor) -> Tensor:
     return values.where(observed, nearer.masked_fill(fit.isnan(), torch.nan))
 
 
+def widest_std(values: Tensor) -> Tensor:
+    """Of a code: that of even odds between its lowest and its highest. A series that shows only one sets no limit."""
+    lowest, highest = observed_range(values, ~values.isnan())
+    return ((highest - lowest) / 2).where(highest > lowest, torch.inf)
+
+
 def as_amount(fit: Tensor, values: Tensor, times: Tensor, informed: bool) -> Tensor:
     """The fit, but exactly 0 where dry is likelier than wet."""
     is_wet = values > 0

@@ -99,6 +99,10 @@ class _Errors:
             elif quantity.kind is Kind.TOTAL:
                 low, high = totals.limits_of_total(self.values[..., index].double())
                 std[..., index] = torch.minimum(self._spread(encoded, index), (high - low) / 2)
+            elif quantity.kind is Kind.CODE:
+                std[..., index] = torch.minimum(std[..., index], discrete.widest_std(self.values[..., index]))
+            # Nothing that lies between two limits deviates by more than half their distance.
+            std[..., index].clamp_max_((quantity.high - quantity.low) / 2)
         return std
 
     def band(self, encoded_lower: Tensor, encoded_upper: Tensor) -> tuple[Tensor, Tensor]:
