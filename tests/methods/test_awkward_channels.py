@@ -8,8 +8,10 @@ import pytest
 
 import hpfilter_train
 from hpfilter_train.data import CellMasking, make_synthetic
+from hpfilter_train.data.quantities import Kind
 from hpfilter_train.data.splits import hold_out
 from hpfilter_train.methods.error_model import ErrorModel
+from hpfilter_train.methods.kinds.guessing import guess_kind
 from hpfilter_train.methods.linear import Linear
 
 
@@ -55,3 +57,16 @@ def test_no_deviation_exceeds_that_of_a_coin_toss_between_the_limits(options):
     switch = np.where(rng.random(400) < 0.2, np.nan, rng.integers(2, size=400))
     result = hpfilter_train.fill(pd.DataFrame({"pump": switch}), Linear(), std=True, **options)
     assert result["pump_std"].max() == 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind"),
+    [
+        ("long_term_rate", [0.4, 5.5, 3.1], Kind.PLAIN),
+        ("LongWave_in", [160, 355, 300], Kind.PLAIN),
+        ("Long", [-170, 175, 179], Kind.ANGLE),
+        ("gps_long (deg)", [-170, 175, 179], Kind.ANGLE),
+    ],
+)
+def test_only_a_long_that_stands_for_longitude_is_an_angle(name, values, kind):
+    assert guess_kind(name, np.array([values], float)) is kind

@@ -7,8 +7,10 @@ import numpy as np
 from hpfilter_train.data.quantities import DEGREES, RADIANS, Kind
 
 _DIRECTION = re.compile(
-    r"\b(w?dir|direction|winddir|winddirection|wd|wdd|mwd|drct|heading|bearing|azimuth|course|cog|yaw|lon|long|lng"
+    r"\b(w?dir|direction|winddir|winddirection|wd|wdd|mwd|drct|heading|bearing|azimuth|course|cog|yaw|lon|lng"
     r"|longitude|windrichtung)\b"
+    # Before another word, as in "long term" and "long wave", this is no longitude.
+    r"|\blong($| deg| rad\b| dd\b)"
 )
 # The spread of a direction is no direction, and DIR is also direct sunlight.
 _NO_DIRECTION = re.compile(r"\b(std|stdev|sd|sigma|var|spread|error|err|sw|rad(?=iation)\w+|solar|irradiance)\b")
