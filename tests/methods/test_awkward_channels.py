@@ -70,3 +70,12 @@ def test_no_deviation_exceeds_that_of_a_coin_toss_between_the_limits(options):
 )
 def test_only_a_long_that_stands_for_longitude_is_an_angle(name, values, kind):
     assert guess_kind(name, np.array([values], float)) is kind
+
+
+def test_the_band_of_a_series_with_two_observations_follows_the_interval():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(20, 50, 1)) + 5 * rng.normal(size=(20, 1, 1))
+    values[0, 2:] = np.nan
+    bands = [hpfilter_train.fill(values, interval=level) for level in (0.5, 0.99)]
+    narrow, wide = ((band["upper"] - band["lower"])[0, 10, 0] for band in bands)
+    assert wide / narrow == pytest.approx(2.576 / 0.674, rel=0.3)

@@ -13,7 +13,7 @@ from hpfilter_train.errors import spelled
 from hpfilter_train.methods.bounds import never_negative
 from hpfilter_train.methods.method import Wrapper
 from hpfilter_train.methods.scaling import Scaling
-from hpfilter_train.methods.scoring import Z95
+from hpfilter_train.methods.scoring import Z95, normal_quantile
 
 # A column has a trend if time explains this share of its variance.
 TRENDING = 0.5
@@ -28,10 +28,11 @@ TREND_MARGIN = 1.25
 @dataclass(frozen=True)
 class Doubts:
     spread: np.ndarray  # [1, 1, C], of each channel over all series
+    level: float | None  # of the band, if there is one
 
     @classmethod
-    def of(cls, series: Series) -> Doubts:
-        return cls(Scaling.of(series.values, axis=(0, 1)).spread)
+    def of(cls, series: Series, level: float | None) -> Doubts:
+        return cls(Scaling.of(series.values, axis=(0, 1)).spread, level)
 
     def added_to(self, estimate: Estimate, series: Series) -> Estimate:
         """The estimate with wider error bars where the doubts apply. Warns of a trend that is not followed."""
@@ -45,11 +46,12 @@ class Doubts:
         # A single reading of a channel that nothing else shows to vary tells nothing about its error.
         thin = np.where(is_thin & (counts == 1) & (self.spread == 0), np.nan, thin)
         estimate = replace(estimate, std=np.hypot(estimate.std, thin) + np.abs(drift) / Z95)
-        if estimate.lower is None or estimate.upper is None:
+        if estimate.lower is None or estimate.upper is None or self.level is None:
             return estimate
-        lower = estimate.lower + np.minimum(drift, 0) - Z95 * thin
+        thin_margin = normal_quantile(self.level) * thin
+        lower = estimate.lower + np.minimum(drift, 0) - thin_margin
         lower = np.where(never_negative(series), np.maximum(lower, np.minimum(estimate.lower, 0)), lower)
-        return replace(estimate, lower=lower, upper=estimate.upper + np.maximum(drift, 0) + Z95 * thin)
+        return replace(estimate, lower=lower, upper=estimate.upper + np.maximum(drift, 0) + thin_margin)
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class WithDoubts(Wrapper):
     doubts: Doubts
 
     def fit(self, series: Series) -> WithDoubts:
-        return WithDoubts(self.method.fit(series), Doubts.of(series))
+        return WithDoubts(self.method.fit(series), Doubts.of(series, self.doubts.level))
 
     def predict(self, series: Series) -> Estimate:
         return self.doubts.added_to(self.method.predict(series), series)

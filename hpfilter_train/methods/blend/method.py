@@ -91,13 +91,14 @@ class Blend:
             family = family.fit(panel)
             real_gaps = family.situations(panel, _gap_cells(panel, placement))
             report = TrialReport.of(series, panel, trials, trust, cross_validated, real_gaps)
-            return FittedBlend(self, family, trust, bands, denoiser, report, _BandLimits.of(series), Doubts.of(series))
+            doubts = Doubts.of(series, self.level)
+            return FittedBlend(self, family, trust, bands, denoiser, report, _BandLimits.of(series), doubts)
 
     def _fallback(self, series: Series, denoiser: Denoiser | None) -> Method:
         method: Method = _Fallback(denoiser)
         if self.error_bars:
             method = with_error_bars(method, self.level)
-        return WithDoubts(method.fit(series), Doubts.of(series))
+        return WithDoubts(method.fit(series), Doubts.of(series, self.level))
 
 
 @dataclass(frozen=True)
