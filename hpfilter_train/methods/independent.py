@@ -10,7 +10,7 @@ from tqdm import tqdm
 from hpfilter_train.data.estimate import Context, Estimate
 from hpfilter_train.data.series import Series
 from hpfilter_train.methods.error_bars import with_error_bars
-from hpfilter_train.methods.method import Explanation, Method
+from hpfilter_train.methods.method import Explanation, Method, explain
 
 # Error bars are measured by hiding one observation between two others.
 FEWEST_FOR_ERROR_BARS = 3
@@ -47,4 +47,5 @@ class Independent:
         return result
 
     def explain(self) -> Explanation:
-        return Explanation("blend, each series alone", ("Each series is filled from its own observations alone.",))
+        name = f"{explain(self.method).name}, each series alone"
+        return Explanation(name, ("Each series is filled from its own observations alone.",))

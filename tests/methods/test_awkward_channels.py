@@ -10,7 +10,9 @@ import hpfilter_train
 from hpfilter_train.data import CellMasking, make_synthetic
 from hpfilter_train.data.quantities import Kind
 from hpfilter_train.data.splits import hold_out
+from hpfilter_train.methods.blend.method import Blend
 from hpfilter_train.methods.error_model import ErrorModel
+from hpfilter_train.methods.independent import Independent
 from hpfilter_train.methods.kinds.guessing import guess_kind
 from hpfilter_train.methods.linear import Linear
 
@@ -79,3 +81,8 @@ def test_the_band_of_a_series_with_two_observations_follows_the_interval():
     bands = [hpfilter_train.fill(values, interval=level) for level in (0.5, 0.99)]
     narrow, wide = ((band["upper"] - band["lower"])[0, 10, 0] for band in bands)
     assert wide / narrow == pytest.approx(2.576 / 0.674, rel=0.3)
+
+
+def test_a_method_that_fills_each_series_alone_keeps_its_name():
+    assert Independent(Linear()).explain().name == "Linear, each series alone"
+    assert Independent(Blend()).explain().name == "blend, each series alone"

@@ -47,6 +47,7 @@ ROUNDING = 1e-5
 # A channel ends at its highest value, as humidity does, if this share and number of its observations have it.
 PILED_UP, FEWEST_PILED_UP = 0.01, 5
 DEFAULT_LEVEL = 0.95
+NAME = "blend"
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,9 @@ class Blend:
 
     def predict(self, series: Series) -> Estimate:
         return self.fit(series).predict(series)
+
+    def explain(self) -> Explanation:
+        return Explanation(NAME)
 
     @staticmethod
     def can_learn_from(series: Series) -> bool:
@@ -154,7 +158,7 @@ class FittedBlend:
         lines = self.report.lines()
         if self.denoiser is not None:
             lines += self.report.lines_on_noise(self.denoiser.has_lasting_noise)
-        return Explanation("blend", tuple(lines))
+        return Explanation(NAME, tuple(lines))
 
     def predict(self, series: Series) -> Estimate:
         return self.finish(series, self.draft(series))
