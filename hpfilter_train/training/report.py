@@ -52,6 +52,8 @@ def finish_run(folder: Path, task: Task, device: torch.device) -> Report:
     if not np.isfinite(model.reconstruct(task.validation.thinned(CHECKED_CELLS).series)).all():
         raise GuardError("Even the best checkpoint gives values that are not finite. Lower optimizer.lr.")
     validation, validation_fill = task.calibrate(model)
+    # The blend has no fill for a channel whose every observation is held out.
+    validation_fill = with_default(validation_fill, task.profile.normalization.mean)
     write_checkpoint(checkpoint | {"calibration": model.calibration.to_plain()}, path)
 
     fills = _TestFills.of(model, task)
