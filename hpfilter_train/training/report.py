@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,12 +52,14 @@ def finish_run(folder: Path, task: Task, device: torch.device) -> Report:
     model = TrainedModel(checkpoint, device)
     if not np.isfinite(model.reconstruct(task.validation.thinned(CHECKED_CELLS).series)).all():
         raise GuardError("Even the best checkpoint gives values that are not finite. Lower optimizer.lr.")
-    validation, validation_fill = task.calibrate(model)
+    with _without_the_blend_s_warnings():
+        validation, validation_fill = task.calibrate(model)
     # The blend has no fill for a channel whose every observation is held out.
     validation_fill = with_default(validation_fill, task.profile.normalization.mean)
     write_checkpoint(checkpoint | {"calibration": model.calibration.to_plain()}, path)
 
-    fills = _TestFills.of(model, task)
+    with _without_the_blend_s_warnings():
+        fills = _TestFills.of(model, task)
     metrics = _score("val", model, validation, validation_fill) | _evaluate(model, task, fills)
     # Such as what the user's callbacks have logged.
     for name, value in logged_with(checkpoint).items():
@@ -68,6 +71,14 @@ def finish_run(folder: Path, task: Task, device: torch.device) -> Report:
     fit = scaling.apply(fills.model.mean)
     plots = plot_tests(folder / "plots", model, fills.inputs, fit, fills.model.std / scaling.scale)
     return Report(metrics, plots, path, summary(metrics, model.calibration))
+
+
+@contextmanager
+def _without_the_blend_s_warnings() -> Iterator[None]:
+    """They would be about the gaps that the split has made, and advise options that training does not have."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"hpfilter_train\.methods\.blend\.")
+        yield
 
 
 @dataclass(frozen=True)
@@ -84,10 +95,7 @@ class _TestFills:
         training_mean = task.profile.normalization.mean
         if not model.corrects_the_blend:
             return cls(predict_hidden(model.alone(std=True), test, training_mean), None, task.test)
-        with warnings.catch_warnings():
-            # The blend's warnings would be about the gaps that the split has made.
-            warnings.simplefilter("ignore")
-            guide = Guide.learn(blend_of(test.series).with_error_bars(LEVEL), test.series)
+        guide = Guide.learn(blend_of(test.series).with_error_bars(LEVEL), test.series)
         assert guide is not None, "the test series hold all that the validation series do"
         corrected = with_default(guide.estimate(model.correction(guide)), training_mean)
         blend = with_default(guide.estimate(), training_mean)
