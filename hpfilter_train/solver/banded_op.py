@@ -13,7 +13,7 @@ from torch import Tensor
 from hpfilter_train.solver import native
 from hpfilter_train.solver.checks import reject
 from hpfilter_train.solver.ops import can_group
-from hpfilter_train.solver.registry import LIBRARY, Context, below_autograd, define, refuse_nested_jvp
+from hpfilter_train.solver.registry import Context, autograd_rule, below_autograd, define, refuse_nested_jvp
 
 
 def shifted(steps: Tensor, offsets: Tensor, length: int) -> tuple[Tensor, Tensor]:
@@ -62,10 +62,10 @@ op = define("banded(Tensor b, Tensor lower, Tensor upper, int[] layout) -> Tenso
 
 
 def solve_band(lower: Tensor, upper: Tensor, b: Tensor, layout: list[int]) -> Tensor:
-    call = op if torch.compiler.is_compiling() else _differentiable
-    return call(b, lower, upper, [int(number) for number in layout])
+    return _differentiable(b, lower, upper, [int(number) for number in layout])
 
 
+@autograd_rule(op)
 def _differentiable(b: Tensor, lower: Tensor, upper: Tensor, layout: list[int]) -> Tensor:
     return _Banded.apply(b, lower, upper, _Layout(layout))
 
@@ -115,6 +115,3 @@ class _Banded(torch.autograd.Function):
         offsets, earlier, inside = _neighbours(lower, -1)
         change = change - (dlower[:, earlier, offsets].where(inside, 0)[..., None] * x[:, earlier]).sum(2)
         return solve_band(lower, upper, change.to(x.dtype), [])
-
-
-LIBRARY.impl("banded", _differentiable, "Autograd")

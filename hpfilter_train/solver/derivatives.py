@@ -15,7 +15,7 @@ from torch import Tensor
 from hpfilter_train.solver import ops
 from hpfilter_train.solver.devices import widest
 from hpfilter_train.solver.differences import difference, difference_transposed
-from hpfilter_train.solver.registry import LIBRARY, Context, below_autograd, refuse_nested_jvp, transforms_active
+from hpfilter_train.solver.registry import Context, autograd_rule, below_autograd, refuse_nested_jvp, transforms_active
 from hpfilter_train.solver.system import System
 
 
@@ -37,10 +37,8 @@ class _SolveContext(SystemContext, Protocol):
 
 def solve(y: Tensor, rhs: Tensor | None, system: System, check: list[int] | None = None) -> Tensor:
     """`A⁻¹ W y`, or `A⁻¹ rhs`, differentiable any number of times."""
-    if torch.compiler.is_compiling():
-        # An ahead-of-time compiled model cannot pass an empty list.
-        return ops.solve(y, rhs, *system, check or None)
-    return _differentiable(y, rhs, *system, check)
+    # An ahead-of-time compiled model cannot pass an empty list.
+    return _differentiable(y, rhs, *system, check or None)
 
 
 def is_tracked(tensors: Sequence[Tensor | None]) -> bool:
@@ -54,6 +52,7 @@ def summed_like(gradient: Tensor, given: Tensor) -> Tensor:
     return gradient.sum_to_size(given.shape).to(given.dtype)
 
 
+@autograd_rule(ops.solve)
 def _differentiable(
     y: Tensor,
     rhs: Tensor | None,
@@ -158,6 +157,3 @@ class _Solve(torch.autograd.Function):
                 rows = dalpha * difference(z, system.times, order)
                 change = change - difference_transposed(rows, system.times, order)
         return solve(y, change, system).to(ctx.dtype)
-
-
-LIBRARY.impl("solve", _differentiable, "Autograd")

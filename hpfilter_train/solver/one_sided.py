@@ -8,7 +8,7 @@ from torch import Tensor
 from hpfilter_train.solver import ops
 from hpfilter_train.solver.derivatives import Settings, SystemContext, summed_like
 from hpfilter_train.solver.devices import widest
-from hpfilter_train.solver.registry import LIBRARY, Opaque, below_autograd, refuse_derivative
+from hpfilter_train.solver.registry import Opaque, autograd_rule, below_autograd, refuse_derivative
 from hpfilter_train.solver.system import System, like_given, prepare, require_one_order
 
 _UNSUPPORTED = "A second derivative of the one-sided filter, or jvp through it,"
@@ -33,10 +33,7 @@ def one_sided_smooth(
     """
     require_one_order("the one-sided filter", order)
     values, system, ranks = prepare(y, alpha, weights, times, order, check)
-    if torch.compiler.is_compiling():
-        filtered = ops.one_sided(values, *system, ranks or None)
-    else:
-        filtered = _differentiable(values, *system, ranks)
+    filtered = _differentiable(values, *system, ranks or None)
     observed = ~values.isnan() & (system.weights > 0)
     seen = observed.cumsum(1, dtype=torch.int32)
     return like_given(filtered.where(seen >= order, _first_fits(values, system, observed, seen)), y)
@@ -69,6 +66,7 @@ def _value_at(node: Tensor, values: Tensor) -> Tensor:
     return values.where(node, 0).sum(1, keepdim=True)
 
 
+@autograd_rule(ops.one_sided)
 def _differentiable(
     y: Tensor, weights: Tensor, times: Tensor | None, alphas: list[Tensor], orders: list[int], check: list[int] | None
 ) -> Tensor:
@@ -120,6 +118,3 @@ class _OneSided(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: SystemContext, *_: Tensor | None) -> NoReturn:
         refuse_derivative(_UNSUPPORTED)
-
-
-LIBRARY.impl("one_sided", _differentiable, "Autograd")

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from hpfilter_train.solver import ops
 from hpfilter_train.solver.derivatives import Settings, SystemContext, solve, summed_like
-from hpfilter_train.solver.registry import LIBRARY, Opaque, below_autograd, refuse_derivative
+from hpfilter_train.solver.registry import Opaque, autograd_rule, below_autograd, refuse_derivative
 from hpfilter_train.solver.system import Alpha, Order, like_given, prepare
 
 _UNSUPPORTED = "A derivative of variance or leverage, a second one of logdet, or jvp through whittaker_posterior"
@@ -42,12 +42,8 @@ def whittaker_posterior(
     values, system, ranks = prepare(y, alpha, weights, times, order, check)
     mean = solve(values, None, system, ranks)
     values = values.detach()
-    if torch.compiler.is_compiling():
-        (variance,) = ops.variance(values, *system, False)
-        _objective, logdet = ops.score(values, *system, [])
-    else:
-        (variance,) = _variance(values, *system, False)
-        _objective, logdet = _score(values, *system, [])
+    (variance,) = _variance(values, *system, False)
+    _objective, logdet = _score(values, *system, [])
     observed = ~values.isnan() & (system.weights > 0)
     leverage = (system.weights * variance.where(observed, 0)).to(mean.dtype)
     logdet = like_given(logdet.to(mean.dtype), y)
@@ -55,6 +51,7 @@ def whittaker_posterior(
     return Posterior(like_given(mean, y), like_given(variance, y), like_given(leverage, y), logdet.squeeze(time_axis))
 
 
+@autograd_rule(ops.variance)
 def _variance(
     y: Tensor, weights: Tensor, times: Tensor | None, alphas: list[Tensor], orders: list[int], rows: bool
 ) -> list[Tensor]:
@@ -64,6 +61,7 @@ def _variance(
     return list(Opaque.apply(call, _UNSUPPORTED, y, weights, times, *alphas))
 
 
+@autograd_rule(ops.score)
 def _score(
     y: Tensor, weights: Tensor, times: Tensor | None, alphas: list[Tensor], orders: list[int], check: list[int]
 ) -> tuple[Tensor, Tensor]:
@@ -105,7 +103,3 @@ class _Score(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: SystemContext, *_: Tensor | None) -> NoReturn:
         refuse_derivative(_UNSUPPORTED)
-
-
-LIBRARY.impl("variance", _variance, "Autograd")
-LIBRARY.impl("score", _score, "Autograd")

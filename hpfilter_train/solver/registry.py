@@ -59,6 +59,25 @@ def define(
     return op
 
 
+def autograd_rule(
+    op: Callable[..., Outputs],
+) -> Callable[[Callable[Arguments, Outputs]], Callable[Arguments, Outputs]]:
+    """Makes a function with the arguments of `op` its rule for autograd, and the way to call it."""
+
+    def register(rule: Callable[Arguments, Outputs]) -> Callable[Arguments, Outputs]:
+        LIBRARY.impl(op, rule, "Autograd")
+
+        def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Outputs:
+            # The compiler must see the op, but torch.func must meet the rule's Function before any op.
+            if torch.compiler.is_compiling():
+                return op(*args, **kwargs)
+            return rule(*args, **kwargs)
+
+        return call
+
+    return register
+
+
 def _vmap_rule(op: Callable[..., Outputs]) -> Callable[..., tuple[Outputs, object]]:
     """The mapped axis is folded into the series, so that one call of the op serves all of it."""
 
