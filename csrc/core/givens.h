@@ -67,16 +67,6 @@ struct Window {
     return residual;
   }
 
-  // Copies what passes from one step to the next.
-  HPF_INLINE void carry_from(const Window& other) {
-    HPF_UNROLL
-    for (int j = 0; j < P; ++j) {
-      pivot[j] = other.pivot[j];
-      HPF_UNROLL
-      for (int k = j + 1; k < P; ++k) upper[j][k] = other.upper[j][k];
-    }
-  }
-
   HPF_INLINE void advance() {
     HPF_UNROLL
     for (int j = 0; j < P; ++j) {
@@ -184,9 +174,10 @@ HPF_STAGE void factorize(const HpfProblem& problem, const Layout& layout, const 
 }
 
 // Solves `steps` rows of U x = values in place. The P steps after them hold their solution already.
+// Meanwhile it fetches the part of the output that is stored next.
 template <int P, class Tile>
 HPF_STAGE void substitute_back(typename Tile::Buffer factor, typename Tile::Buffer values, int64_t steps,
-                               int64_t channels, Group group) {
+                               int64_t channels, Group group, const typename Tile::Lookahead output) {
   using V = typename Tile::Value;
   if (group.end - group.first == 1) {
     // Each step waits for the one after it, which is quicker through registers than through memory.
@@ -195,6 +186,7 @@ HPF_STAGE void substitute_back(typename Tile::Buffer factor, typename Tile::Buff
     HPF_UNROLL
     for (int k = 1; k <= P; ++k) later[k] = channel[(steps - 1 + k) * channels];
     for (int64_t t = steps - 1; t >= 0; --t) {
+      output.fetch(t);
       later[0] = channel[t * channels];
       HPF_UNROLL
       for (int k = P; k >= 1; --k) later[0] = later[0] - factor[t * P + k - 1] * later[k];
@@ -209,6 +201,7 @@ HPF_STAGE void substitute_back(typename Tile::Buffer factor, typename Tile::Buff
     HPF_UNROLL
     for (int k = 0; k < P; ++k) upper[k] = factor[t * P + k];
     for (int64_t at = t * channels + group.first; at < t * channels + group.end; ++at) {
+      output.fetch(at);
       V value = values[at];
       HPF_UNROLL
       for (int k = P; k >= 1; --k) value = value - upper[k - 1] * values[at + k * channels];

@@ -144,17 +144,18 @@ HPF_STAGE void summarize_pieces(const HpfProblem& problem, const StreamLayout& l
 
   Stream<P, Tile> stream{problem, layout, tile, problem.check != 0, nullptr};
   const auto values = tile.work + layout.fit;
-  const auto weights = stream.weights(), alphas = stream.alphas();
-  const int64_t alpha_stride = stream.alpha_stride();
+  const auto weights = stream.weights();
   const bool scores = problem.task == HPF_SCORE;
   for (int64_t from = 0; from < layout.rows; from += layout.block) {
     const int64_t count = smaller(layout.block, layout.rows - from);
-    stream.load_rows(from, count, values);
+    // Penalty row t brings step t + P into the window.
+    stream.load_steps(from + P, count, values);
+    stream.load_rows(from, count);
     const auto penalty = stream.penalty(from);
     for (int64_t t = 0; t < count; ++t) {
-      V row[P + 1];
-      penalty.read(t, row);
-      sweep.step(values[t], weights[t], row, alphas[t * alpha_stride], scores);
+      V row[P + 1], alpha;
+      penalty.read(t, row, alpha);
+      sweep.step(values[t], weights[t], row, alpha, scores);
     }
   }
 
@@ -185,13 +186,18 @@ HPF_STAGE void solve_pieces(const HpfProblem& problem, const StreamLayout& layou
     }
   };
   Stream<P, Tile> stream{problem, layout, tile, false, nullptr};
-  Window<P, V> window;
-  HPF_UNROLL
-  for (int j = 0; j < P; ++j) window.set_row(j, V(kFixedWeight));
-  set_border(0, 0);
-  factorize_stream(stream, window);
+  Pipeline<P, V> pipeline;
+  start_factor(layout, tile, pipeline);
+  for (int64_t from = 0, count; from < layout.rows; from += count) {
+    count = stream.load_block(from, fit + from);
+    if (from == 0) {
+      set_border(0, 0);
+      for (int j = 0; j < P; ++j) stream.weights()[j] = kFixedWeight;
+    }
+    factorize_block<P, true>(stream, from, count, pipeline);
+  }
   set_border(layout.rows, P);
-  substitute_stream<P>(problem, layout, tile);
+  substitute_stream<P>(problem, layout, tile, layout.rows);
 }
 
 }  // namespace

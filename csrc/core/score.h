@@ -15,38 +15,25 @@ HPF_STAGE void score_stream(const HpfProblem& problem, const StreamLayout& layou
   using V = typename Tile::Value;
   Stream<P, Tile> stream{problem, layout, tile, problem.check != 0, shared_rows};
   const auto values = tile.work + layout.fit;
-  const auto weights = stream.weights(), alphas = stream.alphas();
-  const int64_t alpha_stride = stream.alpha_stride();
-  Window<P, V> window;
-  V fit[P + 1], objective = 0.0;
-  LogProduct<V> determinant;
-  stream.load_steps(0, P, values);
+  const auto weights = stream.weights();
+  Pipeline<P, V> pipeline;
+  pipeline.clear();
+  V sides[P], objective = 0.0;
   HPF_UNROLL
-  for (int j = 0; j < P; ++j) {
-    window.set_row(j, weights[j]);
-    fit[j] = values[j];
-  }
-
-  for (int64_t from = 0; from < layout.rows; from += layout.block) {
-    const int64_t count = smaller(layout.block, layout.rows - from);
-    stream.load_rows(from, count, values);
+  for (int j = 0; j < P; ++j) sides[j] = 0.0;
+  LogProduct<V> determinant;
+  for (int64_t from = 0, count; from < problem.steps; from += count) {
+    count = stream.load_block(from, values);
     const auto penalty = stream.penalty(from);
     for (int64_t t = 0; t < count; ++t) {
-      window.set_row(P, weights[t]);
-      fit[P] = values[t];
-      V row[P + 1], weight = alphas[t * alpha_stride];
-      penalty.read(t, row);
-      window.template absorb<true>(row, weight);
-      const V residual = window.rotate(fit);
-      objective = objective + weight * residual * residual;
-      determinant.multiply(window.pivot[0]);
-      window.advance();
-      HPF_UNROLL
-      for (int j = 0; j < P; ++j) fit[j] = fit[j + 1];
+      penalty.read(t, pipeline.row[0], pipeline.weight[0]);
+      pipeline.step(weights[t]);
+      V value = values[t];
+      const V residual = pipeline.rotate(value, sides);
+      objective = objective + pipeline.residual_weight() * residual * residual;
+      determinant.multiply(pipeline.pivot);
     }
   }
-  HPF_UNROLL
-  for (int j = 0; j < P; ++j) determinant.multiply(window.pivot[j]);
   stream.report_checks();
 
   values[0] = objective;

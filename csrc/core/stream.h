@@ -3,6 +3,7 @@
 #pragma once
 
 #include "inputs.h"
+#include "pipeline.h"
 #include "underdetermined.h"
 
 namespace {
@@ -14,7 +15,7 @@ HPF_INLINE bool can_stream(const HpfProblem& problem) {
 // The workspace for `rows` penalty rows, in values of one lane. Only the fit and the factor outlast a block.
 struct StreamLayout {
   int64_t channels, rows, block;
-  int64_t weights, alphas, times, penalty, fit, factor, size;
+  int64_t weights, alphas, times, penalty, sides, fit, factor, size;
 };
 
 inline StreamLayout plan_stream(const HpfProblem& problem, int64_t rows) {
@@ -28,9 +29,12 @@ inline StreamLayout plan_stream(const HpfProblem& problem, int64_t rows) {
   layout.alphas = layout.weights + layout.block;
   layout.times = layout.alphas + layout.block;
   layout.penalty = layout.times + layout.block + order;
-  layout.fit = layout.penalty + layout.block * (order + 1);
-  layout.factor = layout.fit + (rows + order) * layout.channels;
-  layout.size = layout.factor + rows * order;
+  layout.sides = layout.penalty + layout.block * (order + 1);
+  layout.fit = layout.sides + order * layout.channels;
+  // Back substitution starts from zeros beyond the last step.
+  const int64_t steps = rows + order;
+  layout.factor = layout.fit + (steps + order) * layout.channels;
+  layout.size = layout.factor + steps * order;
   return layout;
 }
 
@@ -80,13 +84,17 @@ HPF_INLINE void form_rows(const Times times, int64_t from, int64_t count, Rows r
 // Whether all systems have the same rows of D, which are then made once for all tiles.
 HPF_INLINE bool shares_rows(const HpfProblem& problem) { return problem.times.data && !problem.times.series; }
 
-// The rows of D for one block.
+// The penalty rows of one block.
 template <int P, class Tile>
 struct BlockRows {
-  const double* shared;
-  typename Tile::Buffer own;
+  using V = typename Tile::Value;
 
-  HPF_INLINE void read(int64_t t, typename Tile::Value* row) const {
+  const double* shared;
+  typename Tile::Buffer own, alphas;
+  int64_t alpha_stride;
+
+  HPF_INLINE void read(int64_t t, V* row, V& weight) const {
+    weight = alphas[t * alpha_stride];
     if (shared) {
       HPF_UNROLL
       for (int j = 0; j <= P; ++j) row[j] = shared[t * (P + 1) + j];
@@ -109,10 +117,8 @@ HPF_STAGE void load_masked(const HpfProblem& problem, const StreamLayout& layout
   carried = masker;
 }
 
-// Reads a tile's inputs block by block. Penalty row t brings step t + P into the window.
-//
-// A rotation waits for the division of the one before it. A processor can overlap those of neighbouring steps only if
-// little else stands between them, so the masks and the penalty rows of a block are made first, in loops of their own.
+// Reads a tile's inputs block by block. The rotations need every register, so the masks and the penalty rows of a block
+// are made first, in loops of their own.
 template <int P, class Tile>
 struct Stream {
   using V = typename Tile::Value;
@@ -129,7 +135,8 @@ struct Stream {
   HPF_INLINE Buffer weights() const { return tile.work + layout.weights; }
   HPF_INLINE Buffer alphas() const { return tile.work + layout.alphas; }
   HPF_INLINE BlockRows<P, Tile> penalty(int64_t from) const {
-    return {shared_rows ? shared_rows + from * (P + 1) : nullptr, tile.work + layout.penalty};
+    const double* shared = shared_rows && from < layout.rows ? shared_rows + from * (P + 1) : nullptr;
+    return {shared, tile.work + layout.penalty, alphas(), alpha_stride()};
   }
   HPF_INLINE int64_t alpha_stride() const { return problem.alphas[0].step ? 1 : 0; }
   HPF_INLINE bool has_own_times() const { return problem.times.data && !shared_rows; }
@@ -138,8 +145,7 @@ struct Stream {
     load_masked(problem, layout, tile, from, count, values, masker);
   }
 
-  HPF_STAGE void load_rows(int64_t from, int64_t count, Buffer values) {
-    load_steps(from + P, count, values);
+  HPF_STAGE void load_rows(int64_t from, int64_t count) {
     if (alpha_stride()) load_alphas(tile, from_step(problem.alphas[0], from), count, alphas(), checks);
     else if (from == 0) load_alphas(tile, problem.alphas[0], 1, alphas(), checks);
     if (has_own_times()) {
@@ -152,6 +158,21 @@ struct Stream {
     }
   }
 
+  // Loads a block of steps with the penalty rows that start there, and returns its length.
+  HPF_STAGE int64_t load_block(int64_t from, Buffer values) {
+    const bool has_rows = from < layout.rows;
+    const int64_t count = has_rows ? smaller(layout.block, layout.rows - from) : P;
+    load_steps(from, count, values);
+    if (has_rows) {
+      load_rows(from, count);
+    } else {
+      // Rows of zeros push the last real ones through.
+      for (int t = 0; t < P; ++t) alphas()[t] = 0.0;
+      for (int at = 0; at < P * (P + 1); ++at) tile.work[layout.penalty + at] = 0.0;
+    }
+    return count;
+  }
+
   // Once whole systems have been read.
   HPF_INLINE void report_checks() {
     tile.flags |= masker.flags();
@@ -161,68 +182,59 @@ struct Stream {
   }
 };
 
-// Rotates the rows of a loaded block in. With one channel, the loop over channels falls away at compile time.
+// Factorises a loaded block. With one channel, the loop over channels falls away at compile time.
 template <int P, bool kOneChannel, class Tile, class V = typename Tile::Value>
-HPF_STAGE void factorize_block(const Stream<P, Tile>& stream, int64_t from, int64_t count, Window<P, V>& carried) {
+HPF_STAGE void factorize_block(const Stream<P, Tile>& stream, int64_t from, int64_t count, Pipeline<P, V>& carried) {
   const StreamLayout& layout = stream.layout;
-  const int64_t channels = kOneChannel ? 1 : layout.channels, alpha_stride = stream.alpha_stride();
+  const int64_t channels = kOneChannel ? 1 : layout.channels;
   const auto fit = stream.tile.work + (layout.fit + from * channels);
   const auto factor = stream.tile.work + (layout.factor + from * P);
-  const auto weights = stream.weights(), alphas = stream.alphas();
+  const auto weights = stream.weights(), sides = stream.tile.work + layout.sides;
   const auto penalty = stream.penalty(from);
-  const bool is_last = from + count == layout.rows;
-  const int64_t next = is_last ? 0 : from + count + P;
-  const auto next_y = stream.tile.lookahead(stream.problem.y, channels, next, is_last);
-  const auto next_weights = stream.tile.lookahead(stream.problem.weights, 1, next, is_last);
-  Window<P, V> window;
-  window.carry_from(carried);
+  // Short series are fetched a whole tile ahead, and long ones a block.
+  const bool is_short = layout.rows * channels <= kMostFetched, is_last = from + count >= layout.rows;
+  const int64_t next = is_short ? from : is_last ? 0 : from + count;
+  const auto next_y = stream.tile.lookahead(stream.problem.y, channels, next, is_short || is_last);
+  const auto next_weights = stream.tile.lookahead(stream.problem.weights, 1, next, is_short || is_last);
+  // Copies, which can stay in registers.
+  Pipeline<P, V> pipeline;
+  pipeline.carry_from(carried);
+  V only_sides[P];
+  HPF_UNROLL
+  for (int j = 0; j < P; ++j) only_sides[j] = sides[j];
   for (int64_t t = 0; t < count; ++t) {
     next_weights.fetch(t);
-    window.set_row(P, weights[t]);
-    V row[P + 1], weight = alphas[t * alpha_stride];
-    penalty.read(t, row);
-    window.template absorb<true>(row, weight);
-    for (int64_t at = t * channels; at < (t + 1) * channels; ++at) {
-      next_y.fetch(at);
-      window.rotate(fit + at, channels);
-    }
+    penalty.read(t, pipeline.row[0], pipeline.weight[0]);
+    pipeline.step(weights[t]);
     HPF_UNROLL
-    for (int k = 1; k <= P; ++k) factor[t * P + k - 1] = window.upper[0][k];
-    window.advance();
-  }
-  carried.carry_from(window);
-}
-
-// Returns false as soon as the channels turn out to differ in their gaps.
-template <int P, class Tile, class V = typename Tile::Value>
-HPF_STAGE bool factorize_stream(Stream<P, Tile>& stream, Window<P, V>& window) {
-  Masker<V>& masker = stream.masker;
-  const StreamLayout& layout = stream.layout;
-  const int64_t channels = layout.channels;
-  const auto fit = stream.tile.work + layout.fit;
-  for (int64_t from = 0; from < layout.rows; from += layout.block) {
-    const int64_t count = smaller(layout.block, layout.rows - from);
-    stream.load_rows(from, count, fit + (from + P) * channels);
-    if (channels == 1) {
-      factorize_block<P, true>(stream, from, count, window);
-    } else if constexpr (Tile::kGroups) {
-      factorize_block<P, false>(stream, from, count, window);
-      const auto newest = fit + (from + count + P - 1) * channels;
-      for (int64_t c = 0; c < channels; ++c) masker.differ = if_number(newest[c], masker.differ, 1.0);
-      if (any_nonzero(masker.differ)) return false;
+    for (int k = 1; k <= P; ++k) factor[t * P + k - 1] = pipeline.upper[k];
+    for (int64_t c = 0; c < channels; ++c) {
+      next_y.fetch(t * channels + c);
+      if constexpr (kOneChannel) pipeline.rotate(fit[t], only_sides);
+      else pipeline.rotate(fit[t * channels + c], sides + c * P);
     }
   }
-  return true;
+  carried.carry_from(pipeline);
+  HPF_UNROLL
+  for (int j = 0; kOneChannel && j < P; ++j) sides[j] = only_sides[j];
 }
 
-// Solves and stores the first `rows` steps, given the P steps after them.
+// No penalty row has entered before the first step.
+template <int P, class Tile, class V = typename Tile::Value>
+HPF_INLINE void start_factor(const StreamLayout& layout, Tile& tile, Pipeline<P, V>& pipeline) {
+  pipeline.clear();
+  for (int64_t at = 0; at < layout.channels * P; ++at) tile.work[layout.sides + at] = 0.0;
+}
+
+// Solves and stores the first `steps` steps, given the P steps after them.
 template <int P, class Tile>
-HPF_STAGE void substitute_stream(const HpfProblem& problem, const StreamLayout& layout, Tile& tile) {
+HPF_STAGE void substitute_stream(const HpfProblem& problem, const StreamLayout& layout, Tile& tile, int64_t steps) {
   const int64_t channels = layout.channels;
-  for (int64_t from = (layout.rows - 1) / layout.block * layout.block; from >= 0; from -= layout.block) {
-    const int64_t count = smaller(layout.block, layout.rows - from);
+  for (int64_t from = (steps - 1) / layout.block * layout.block; from >= 0; from -= layout.block) {
+    const int64_t count = smaller(layout.block, steps - from);
     const auto fit = tile.work + (layout.fit + from * channels);
-    substitute_back<P, Tile>(tile.work + (layout.factor + from * P), fit, count, channels, {0, channels});
+    const auto output = tile.lookahead(problem.out, channels, from, false);
+    substitute_back<P, Tile>(tile.work + (layout.factor + from * P), fit, count, channels, {0, channels}, output);
     tile.store(from_step(problem.out, from), count, channels, fit);
   }
 }
@@ -232,24 +244,27 @@ template <int P, class Tile>
 HPF_STAGE bool solve_stream(const HpfProblem& problem, const StreamLayout& layout, const double* shared_rows,
                             Tile& tile) {
   using V = typename Tile::Value;
-  const int64_t channels = layout.channels;
+  const int64_t steps = problem.steps, channels = layout.channels;
   const auto fit = tile.work + layout.fit;
   Stream<P, Tile> stream{problem, layout, tile, problem.check != 0, shared_rows};
-  Window<P, V> window;
-  stream.load_steps(0, P, fit);
-  HPF_UNROLL
-  for (int j = 0; j < P; ++j) window.set_row(j, stream.weights()[j]);
-  if (!factorize_stream(stream, window)) return false;
-
+  Pipeline<P, V> pipeline;
+  start_factor(layout, tile, pipeline);
+  for (int64_t from = 0, count; from < steps; from += count) {
+    count = stream.load_block(from, fit + from * channels);
+    if (channels == 1) {
+      factorize_block<P, true>(stream, from, count, pipeline);
+    } else if constexpr (Tile::kGroups) {
+      factorize_block<P, false>(stream, from, count, pipeline);
+      V& differ = stream.masker.differ;
+      const auto newest = fit + (from + count - 1) * channels;
+      for (int64_t c = 0; c < channels; ++c) differ = if_number(newest[c], differ, 1.0);
+      if (any_nonzero(differ)) return false;
+    }
+  }
   stream.report_checks();
 
-  const auto last = fit + layout.rows * channels;
-  for (int j = P - 1; j >= 0; --j)
-    for (int k = j + 1; k < P; ++k)
-      for (int64_t c = 0; c < channels; ++c)
-        last[j * channels + c] = last[j * channels + c] - window.upper[j][k] * last[k * channels + c];
-  tile.store(from_step(problem.out, layout.rows), P, channels, last);
-  substitute_stream<P>(problem, layout, tile);
+  for (int64_t at = steps * channels; at < (steps + P) * channels; ++at) fit[at] = 0.0;
+  substitute_stream<P>(problem, layout, tile, steps);
 
   for (int l = 0; l < Tile::kLanes; ++l)
     if (const double count = lane(stream.masker.observations, l); count < P)

@@ -25,10 +25,11 @@ HPF_STAGE void sweep_group(const HpfProblem& problem, const Layout& layout, Tile
     for (int64_t c = group.first; c < group.end; ++c) work[layout.totals + c] = 0.0;
   factorize<P>(problem, layout, tile, group);
   if (task == HPF_VARIANCE) sweep_variance<P, Tile>(problem, layout, work);
+  const auto output = tile.lookahead(problem.out, layout.channels, 0, false);
   if (layout.fits && task != HPF_SCORE)
-    substitute_back<P, Tile>(work + layout.factor, work + layout.fit, problem.steps, layout.channels, group);
+    substitute_back<P, Tile>(work + layout.factor, work + layout.fit, problem.steps, layout.channels, group, output);
   if (problem.rhs.data)
-    substitute_back<P, Tile>(work + layout.factor, work + layout.rhs, problem.steps, layout.channels, group);
+    substitute_back<P, Tile>(work + layout.factor, work + layout.rhs, problem.steps, layout.channels, group, output);
 
   int64_t needed = problem.steps;
   for (int64_t q = 0; q < problem.penalties; ++q) needed = smaller(needed, problem.orders[q]);

@@ -30,11 +30,12 @@ struct CpuTile {
   // A sweep waits on its own results, so it has time to bring what comes next into the cache: n calls fetch n cells of
   // each lane.
   struct Lookahead {
-    uintptr_t start;  // no pointer, since it may lie beyond its array
-    int64_t lane_bytes, bytes;
+    uintptr_t starts[kLanes];  // no pointers, since they may lie beyond their array
+    int64_t cell_bytes;
 
+    // The lanes take turns, and each fetches kLanes cells.
     HPF_INLINE void fetch(uint64_t call) const {
-      const uintptr_t address = start + call % kLanes * lane_bytes + call / kLanes * bytes;
+      const uintptr_t address = starts[call % kLanes] + call * cell_bytes;
       HPF_UNROLL
       for (int at = 0; at < kLanes * 8; at += kCacheLine)
         __builtin_prefetch(reinterpret_cast<void*>(address + at), 0, 2);
@@ -43,11 +44,15 @@ struct CpuTile {
 
   // For the steps from `step` on, in this tile or in the next. It does nothing unless each lane is one contiguous row.
   Lookahead lookahead(const HpfArray& array, int64_t width, int64_t step, bool in_next_tile) const {
-    const int64_t size = array.is_double ? 8 : 4, start = places[0].index(array);
-    const int64_t lane_stride = places[kLanes > 1].index(array) - start;
-    if (!array.data || array.step != width || lane_stride <= width) return {reinterpret_cast<uintptr_t>(work), 0, 0};
+    const int64_t start = places[0].index(array), lane_stride = places[kLanes > 1].index(array) - start;
+    const bool in_rows = array.data && array.step == width && lane_stride > width;
     const int64_t ahead = start + step * width + (in_next_tile ? kLanes * lane_stride : 0);
-    return {reinterpret_cast<uintptr_t>(array.data) + ahead * size, lane_stride * size, kLanes * size};
+    const uintptr_t data = reinterpret_cast<uintptr_t>(in_rows ? array.data : work);
+    Lookahead lookahead;
+    lookahead.cell_bytes = !in_rows ? 0 : array.is_double ? 8 : 4;
+    // Lane l has its first turn at call l, for which its start makes up.
+    for (int l = 0; l < kLanes; ++l) lookahead.starts[l] = data + (ahead + l * lane_stride - l) * lookahead.cell_bytes;
+    return lookahead;
   }
 
   void load(const HpfArray& array, int64_t steps, int64_t width, Buffer to, int64_t stride) const {
