@@ -84,7 +84,8 @@ def _frame(data: pd.DataFrame, options: ReadOptions, notes: list[str], channels:
     if options.time is None and "time" not in sheet.defaults and not has_time(others, options):
         name = _free_name("step", frame.columns)
         counts_time = data.index.dtype.kind in "iuf" and data.index.is_unique
-        notes.append(f"time is {'the index' if counts_time else 'the order of the rows'}")
+        is_own_index = counts_time and not isinstance(data.index, pd.RangeIndex)
+        notes.append("time is the index" if is_own_index else "time is the order of the rows")
         levels[name] = data.index if counts_time else pd.RangeIndex(len(data))
         frame[name] = sheet.frame[name] = levels[name].to_numpy()
         sheet.defaults |= {"time": [name], "date_format": "number"}

@@ -167,6 +167,13 @@ def test_a_measurement_with_the_name_of_a_time_is_not_the_time(tmp_path, name, c
         table_of(saved(tmp_path, frame))
 
 
+@pytest.mark.parametrize(("name", "turn"), [("hour", 24), ("minute", 60)])
+def test_a_part_of_the_time_that_goes_round_does_not_fold_the_rows(name, turn):
+    steps = np.arange(240)
+    frame = pd.DataFrame({name: steps % turn, "weekday": steps // 24 % 7, "a": np.where(steps == 200, np.nan, steps)})
+    assert hpfilter_train.fill(frame, alpha=1)["a"][200] == pytest.approx(200)
+
+
 @pytest.mark.parametrize(("name", "cells"), [("hour", [7.5, None, 8]), ("time_on_site", ["0:03:21", "0:01:05", ""])])
 def test_a_measurement_is_not_the_time_of_day_either(tmp_path, name, cells):
     frame = pd.DataFrame({"date": ["2024-01-01", "2024-01-02", "2024-01-03"], name: cells, "a": [1, None, 3]})
@@ -180,6 +187,7 @@ def test_a_measurement_is_not_the_time_of_day_either(tmp_path, name, cells):
         {"hour": [4, 1, 0, 5, 2, 3]},
         {"hour": [0, 2, 7, 0, 1, 9], "patient": list("AAABBB")},
         {"sample_time": 1.7e9 + np.array([50, 3, 9, 400, 0, 77])},
+        {"day": [0, 3, 10, 0, 4, 9], "site_id": [1, 1, 1, 2, 2, 2]},
         {"total_time": [0, 0.5, 2, 7, 30, 31]},
     ],
 )

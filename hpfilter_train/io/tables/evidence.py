@@ -15,8 +15,8 @@ FEWEST_COINCIDING = 6
 LEAST_COINCIDING = 0.2
 # Labels take turns if chance would have one follow itself this many times, and this many times more often.
 FEWEST_BY_CHANCE = 4
-# A time may turn back or repeat at this share of its steps. The hour of the day turns back more often.
-MOST_DISORDER = 0.03
+# This share of a time's rows may be late or repeated. A cycle, such as the hour of the day, has far more.
+MOST_DISORDER = 0.1
 # Times in no order pass for a counter if this share of their steps are equal.
 LEAST_REGULAR = 0.7
 
@@ -62,10 +62,15 @@ def runs_like_a_time(values: np.ndarray, series: np.ndarray) -> bool:
     steps = np.diff(values[by_series])[within]
     if not steps.any():
         return not len(steps)
-    if min((steps > 0).sum(), (steps < 0).sum()) <= MOST_DISORDER * np.count_nonzero(steps):
+    if min(_share_late(values, series), _share_late(-values, series)) <= MOST_DISORDER:
         return True
     steps = np.diff(values[np.lexsort((values, series))])[within]
     return bool((steps == 0).mean() <= MOST_DISORDER and np.isclose(steps, np.median(steps)).mean() >= LEAST_REGULAR)
+
+
+def _share_late(values: np.ndarray, series: np.ndarray) -> float:
+    """The share of the rows that lie below an earlier one of their series."""
+    return float((values < pd.Series(values).groupby(series).cummax()).mean())
 
 
 class Evidence:

@@ -10,7 +10,7 @@ import pandas as pd
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io.options import MOST_NAMES_SHOWN, ReadOptions, is_none, listed, match_names, shorten
 from hpfilter_train.io.tables import dates
-from hpfilter_train.io.tables.evidence import joined, runs_like_a_time
+from hpfilter_train.io.tables.evidence import count, joined, runs_like_a_time
 from hpfilter_train.io.tables.names import (
     is_id,
     may_tell_time,
@@ -27,7 +27,7 @@ from hpfilter_train.io.tables.wide import period_columns
 SAMPLED_CELLS = 40
 # The columns that are tried as ids, to see whether a time runs one way in each series.
 MOST_LABELS = 8
-# A column of numbers may label series if each of its values has this many rows on average.
+# A column may label series if each of its values has this many rows on average.
 FEWEST_ROWS_PER_LABEL = 2
 # Numbers from 10000101 on are stamps or Unix times, in whatever order they come.
 LEAST_STAMP = 1e7
@@ -191,25 +191,28 @@ class TimeFinder:
         """The ids are not known before the time is, so this gives each way in which the rows may form series."""
         frame = self._sheet.frame
         yield np.zeros(len(frame), int)
-        files = [] if self._sheet.files is None else [pd.factorize(self._sheet.files)[0]]
+
         given = {item.casefold() for item in listed(self._options.id)}
-        labels, levels = files, []
-        for name in frame.columns.drop(time):
-            is_label = str(name).casefold() in given or is_id(name) or not self._numbers.is_numeric(name)
-            codes = stripped(frame[name]).dictionary_encode().indices.to_numpy().astype(int)
-            if FEWEST_ROWS_PER_LABEL * (codes.max() + 1) > len(frame):
-                continue
-            if is_label:
-                labels.append(codes)
-            elif not may_tell_time(name) and np.isfinite(self._numbers[name].values).all():
-                levels.append(codes)
+        others = frame.columns.drop(time)
+        is_label = {
+            name: str(name).casefold() in given or is_id(name) or not self._numbers.is_numeric(name) for name in others
+        }
+        labels = [self._codes(name) for name in others if is_label[name]]
+        if self._sheet.files is not None:
+            labels.append(pd.factorize(self._sheet.files)[0])
+        labels = [codes for codes in labels if FEWEST_ROWS_PER_LABEL * count(codes) <= len(frame)]
         yield from labels[:MOST_LABELS]
         if labels:
             yield joined(*labels)
-        # Such as the depth of each reading. It has few values, unlike a measurement.
-        for codes in levels[:MOST_LABELS]:
-            if (codes.max() + 1) ** 2 <= len(frame):
+
+        # A few numbers, such as the depth of each reading, may tell series apart too.
+        numeric = [name for name in others if not is_label[name] and not may_tell_time(name)]
+        for codes in map(self._codes, numeric[:MOST_LABELS]):
+            if count(codes) ** 2 <= len(frame):
                 yield joined(codes, *labels)
+
+    def _codes(self, name: Hashable) -> np.ndarray:
+        return stripped(self._sheet.frame[name]).dictionary_encode().indices.to_numpy().astype(int)
 
     def _date_parts(self, names: list[Hashable]) -> list[Hashable]:
         """The year with the further parts of the date and the time of day, or nothing."""
