@@ -15,13 +15,16 @@ from hpfilter_train.io.timeline import Timeline
 _SECONDS_IN = {"D": 86400, "h": 3600, "min": 60}
 # A satellite's passes come a few seconds early or late.
 _JITTER = 1e-3
+# In a grid at half the data's step, at most two of three times are their own.
+_MOSTLY_OWN = 0.7
 
 
 def notes_on_rows(source: Source, options: FillOptions, grid: np.ndarray | None) -> tuple[str, ...]:
     if grid is None:
         return _absent_rows(source.timeline, _what_a_time_is(source))
     is_own_time = np.isin(grid, local_clock(source.timeline, counts_whole_days(grid)))
-    if options.smooth or is_own_time.all() or not is_own_time.any():
+    # A grid that only restores a few absent rows holds mostly observations, and none of them stands out.
+    if options.smooth or is_own_time.mean() > _MOSTLY_OWN or not is_own_time.any():
         return ()
     return (
         "An observation that falls on the new grid is kept as it is, and among the fitted values it may stand out as a "

@@ -159,6 +159,11 @@ def test_a_spike_is_announced_unless_all_is_smoothed(tmp_path, capsys):
     assert "spike" not in capsys.readouterr().err
 
 
+def test_restoring_a_few_absent_rows_announces_no_spike(tmp_path, capsys):
+    fill(saved(ramp(pd.date_range("2024-01-01", periods=9).delete(4)), tmp_path), "--every", "1D")
+    assert "spike" not in capsys.readouterr().err
+
+
 def test_absent_rows_are_counted(tmp_path, capsys):
     whole = ramp(pd.date_range("2024-06-01", periods=96, freq="h"))
     fill(saved(whole.drop(index=range(20, 50)), tmp_path))
