@@ -116,3 +116,8 @@ def test_a_write_that_silently_breaks_off_leaves_the_old_output(tmp_path, capsys
     (tmp_path / name).write_text("precious")
     assert "incomplete" in refused(capsys, "fill", tmp_path / "in.npz", tmp_path / name, "--overwrite", *STRAIGHT)
     assert (tmp_path / name).read_text() == "precious"
+
+
+def test_a_zero_byte_is_named_by_its_line(tmp_path, capsys):
+    source = saved(tmp_path, "t,a\n1,1\n2,\0\0\n3,3\n")
+    assert "zero byte in line 3" in refused(capsys, "fill", source, tmp_path / "out.csv")

@@ -80,8 +80,14 @@ def _decode(path: Path, notes: list[str]) -> str:
     if encoding is None:
         # Loggers leave zero bytes at the end of a file, and DOS left a Ctrl-Z.
         data = data.rstrip(b"\0\x1a")
-        if b"\0" in data or data.startswith((_ZIP, _OLD_EXCEL)):
+        if data.startswith((_ZIP, _OLD_EXCEL)):
             raise InputError(f"{path} is not a text file. Give it the ending of its real format, or save it as CSV.")
+        if b"\0" in data:
+            line = data.count(b"\n", 0, data.index(b"\0")) + 1
+            raise InputError(
+                f"{path} has a zero byte in line {line}, so it is damaged there or is not a text file. Mend that line, "
+                "or give the file the ending of its real format."
+            )
         with suppress(UnicodeDecodeError):
             return data.decode("utf-8-sig").lstrip("\ufeff")
     notes.append(f"the encoding is {encoding or 'Windows-1252'}")

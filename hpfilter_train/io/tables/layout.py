@@ -82,10 +82,19 @@ def find_header(head: Sequence[Sequence[str]], numbers: Sequence[int], source: o
     titles = sum(row.index < header.index for row in rows)
     units = sum(header.index < row.index < first_data for row in rows)
     if titles or units:
-        notes.append(
-            f"the header is row {numbers[header.index]}, and {titles} title and {units} unit rows are left out"
-        )
+        notes.append(f"the header is row {numbers[header.index]}, and {_left_out(titles, units)}")
     return Header([cell.strip(BLANKS) for cell in head[header.index]], header.index, first_data, is_wide)
+
+
+def _left_out(titles: int, units: int) -> str:
+    """Names only the kinds of row that there are.
+
+    >>> _left_out(2, 1), _left_out(0, 1)
+    ('2 title rows and 1 unit row are left out', '1 unit row is left out')
+    """
+    counts = {"title": titles, "unit": units}
+    rows = [f"{count} {kind} {'row' if count == 1 else 'rows'}" for kind, count in counts.items() if count]
+    return f"{' and '.join(rows)} {'is' if titles + units == 1 else 'are'} left out"
 
 
 def _wide_header(rows: list[_Row]) -> _Row | None:
