@@ -6,11 +6,11 @@ SOURCES := pyproject.toml constraints.txt $(shell find csrc -type f)
 TRAINING := $(if $(findstring sweep,$(ARGS))$(findstring launcher,$(ARGS)),.venv/with-extras,.venv/installed)
 
 define install
-@echo "Installing into .venv. After the downloads, the solver compiles for a minute or two."
-test -x $(BIN)/python || $(PYTHON) -m venv .venv
+@echo "Installing into .venv. After the downloads, the solver compiles without a word for two to four minutes."
+@test -x $(BIN)/python || $(PYTHON) -m venv .venv
 $(BIN)/python -m pip install --constraint constraints.txt --editable '$(1)'
 $(BIN)/hpfilter info
-touch .venv/installed
+@touch .venv/installed
 endef
 
 .PHONY: train test lint gpu-check install
@@ -38,4 +38,4 @@ install: .venv/with-extras
 
 .venv/with-extras: $(SOURCES)
 	$(call install,.[dev])
-	touch $@
+	@touch $@
