@@ -12,6 +12,8 @@ from hpfilter_train.models import export
 from hpfilter_train.solver import native
 from tests.helpers import ROOT, SYNTHETIC, hpfilter, refused, station, train
 
+pytestmark = pytest.mark.usefixtures("without_plots")
+
 
 def tensors(frame, dtype):
     days = (frame["time"].to_numpy() - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")

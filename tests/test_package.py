@@ -86,6 +86,8 @@ def test_the_solver_needs_only_torch_and_numpy():
 
 @pytest.mark.parametrize("path", ["avx2", "portable"])
 def test_narrower_vector_paths_pass_the_solver_tests(path):
+    if path == native.vector_path():
+        pytest.skip("the solver tests take this path already")
     files = [f"tests/solver/test_{name}.py" for name in ("smooth", "banded", "posterior")]
     script = (
         "import pytest; from hpfilter_train.solver import native; print(native.vector_path())\n"

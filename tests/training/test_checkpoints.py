@@ -18,7 +18,8 @@ from tests.helpers import SYNTHETIC, read_json, train, train_command
 from tests.training.learning import assert_same_weights, assert_trained
 
 STORED = Path(__file__).parents[1] / "version1"
-LONG = [*SYNTHETIC, "trainer.max_epochs=12", "data.steps_per_epoch=8", "encoder.dropout=0.2"]
+LONG = [*SYNTHETIC, "trainer.max_epochs=8", "data.steps_per_epoch=12", "encoder.dropout=0.2"]
+pytestmark = pytest.mark.usefixtures("without_plots")
 
 
 class Planted:
@@ -133,8 +134,8 @@ def test_a_run_is_neither_overwritten_nor_changed_by_a_resume(tmp_path, uninterr
     assert "already holds a run" in capsys.readouterr().err
     assert main([f"resume={folder}", "optimizer.lr=0.5"]) == 1
     assert "cannot change" in capsys.readouterr().err
-    assert main([f"resume={folder}", "trainer.max_epochs=13"]) == 0
-    assert pd.read_csv(folder / "history.csv")["epoch"].tolist() == list(range(13))
+    assert main([f"resume={folder}", "trainer.max_epochs=9"]) == 0
+    assert pd.read_csv(folder / "history.csv")["epoch"].tolist() == list(range(9))
     config = folder / "config.yaml"
     config.write_text(config.read_text().replace("torch.optim.AdamW", "os.system"))
     assert main([f"resume={folder}"]) == 1
