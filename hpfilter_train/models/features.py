@@ -46,7 +46,7 @@ def describe(batch: Batch, profile: Profile) -> Batch:
     gap = torch.cat([torch.ones_like(times[:, :1]), times.diff(dim=1)], 1)
     parts.append((gap / (1 + gap) - 0.5).to(values.dtype)[..., None] * 2)
     for period in profile.periods:
-        parts.append(_harmonics(batch["days"], period, 1, 4 if period == 1 else 2).to(values.dtype))
+        parts.append(harmonics(batch["days"], period, 1, 4 if period == 1 else 2).to(values.dtype))
     features = torch.cat(parts, 2).where(real_steps(batch["lengths"], values), 0)
     return batch | {"features": features, "linear": linear, "surprise": surprise, "level": level}
 
@@ -56,7 +56,7 @@ def stretch(difference: Tensor) -> Tensor:
     return difference.sign() * (4 * difference.abs()).log1p()
 
 
-def _harmonics(days: Tensor, period: float, first: int, last: int) -> Tensor:
+def harmonics(days: Tensor, period: float, first: int, last: int) -> Tensor:
     phase = (days % period * (2 * math.pi / period))[..., None]
     angles = phase * torch.arange(first, last + 1, device=days.device, dtype=days.dtype)
     return torch.cat([angles.cos(), angles.sin()], 2)
@@ -64,7 +64,7 @@ def _harmonics(days: Tensor, period: float, first: int, last: int) -> Tensor:
 
 def _mean_season(values: Tensor, observed: Tensor, days: Tensor) -> Tensor:
     """The mean of all years' observations near each day of the year, in linear time."""
-    basis = _harmonics(days, YEAR, 0, len(_BELL) - 1).to(values.dtype)
+    basis = harmonics(days, YEAR, 0, len(_BELL) - 1).to(values.dtype)
     weights = observed.to(values.dtype)
     with torch.autocast(values.device.type, enabled=False):
         sums = (basis * values.new_tensor(_BELL * 2)) @ (basis.mT @ torch.cat([values, weights], 2))

@@ -61,10 +61,14 @@ class Guide:
     def _at_gaps(self, cells: np.ndarray) -> np.ndarray:
         return np.broadcast_to(cells[..., : self.gaps.shape[2]], self.gaps.shape)[self.gaps]
 
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """At each of the `gaps`, the draft's unit in the series' own."""
+        return self._at_gaps(self.draft.placement.scaling.spread)
+
     def fill(self, blended: np.ndarray) -> np.ndarray:
         """At each of the `gaps`, in the series' own units. `blended` is in the draft's."""
-        scaling = self.draft.placement.scaling
-        return blended[self.entries] * self._at_gaps(scaling.spread) + self._at_gaps(scaling.centre)
+        return blended[self.entries] * self.spread + self._at_gaps(self.draft.placement.scaling.centre)
 
     def _to_normalised(self, profile: Profile) -> np.ndarray:
         """At each of the `gaps`, the factor from a distance in the draft to one in the network."""

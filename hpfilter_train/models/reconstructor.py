@@ -41,11 +41,11 @@ class Reconstructor(nn.Module):
             self.limit = find_limit(self.encoder, features, window)
         elif config.get("encoder_limit"):
             self.limit = EncoderLimit(**config["encoder_limit"])
-        sizes = (self._encoded_width(example), len(profile.channels))
-        self.head = build("head", config["head"], *sizes)
+        width, channels = self._encoded_width(example), len(profile.channels)
+        self.head = build("head", config["head"], width, channels)
         self.correction: Correction | None = None
         if profile.members:
-            self.correction = Correction(build("head", config["head"], *sizes), *sizes, len(profile.members))
+            self.correction = Correction(build("head", config["head"], width, channels), width, profile)
         self.train()
 
     def _described(self, batch: Batch) -> Batch:

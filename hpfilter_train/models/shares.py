@@ -6,42 +6,44 @@ from hpfilter_train.data.splits import Holdout
 from hpfilter_train.models.guide import Guide
 
 CANDIDATES = np.array([0, 0.25, 0.5, 0.75, 1])
-# The gain is tested at this share, which is fixed beforehand, and must be this sure.
-TESTED, CONFIDENCE = 2, 0.95
+# The gain is tested at this share, which is fixed beforehand. It counts for nothing unless it is this sure.
+TESTED, CONFIDENCE = 2, 0.8
 FEWEST_EVENTS = 4
-# Validation flatters the network: its cells have chosen the epoch, and the blend sees less there than in a fill.
-CAUTION = 0.7
 RESAMPLES, MOST_GROUPS = 200, 256
 
 # For the cells that have other observations at their time, and for those that have none: a share for each channel.
 Shares = list[list[float]]
 
 
-def choose_correction(guide: Guide, step: np.ndarray, validation: Holdout, std: np.ndarray) -> Shares:
-    """`guide` is of the validation series, `step` the whole correction, and `std` each channel's deviation."""
-    shares = np.zeros((2, len(std)))
+def choose_correction(guide: Guide, step: np.ndarray, validation: Holdout) -> Shares:
+    """`guide` is of the validation series, and `step` is the whole correction."""
+    channels = validation.target.shape[2]
+    shares = np.zeros((2, channels))
     if guide.draft.guesses is None:
         return shares.tolist()
     truth = validation.target[guide.gaps]
     scored = ~np.isnan(truth)
     situations = guide.draft.guesses.situations.take(guide.entries[scored])
     fills = np.stack([guide.fill(guide.draft.blended + share * step)[scored] for share in CANDIDATES], axis=1)
-    errors = np.abs(fills - truth[scored, None]) / std[situations.channel, None]
+    # In the blend's units, in which a small series counts as much as a large one.
+    spread = guide.spread[scored, None]
+    errors = np.abs(fills - truth[scored, None]) / np.where(spread > 0, spread, np.inf)
     for is_alone in (False, True):
         cells = situations.is_alone == is_alone
         totals = _by_event(errors[cells], situations.event[cells])
-        if not _is_convincing(totals[:, 0] - totals[:, TESTED]):
+        credit = _credit(totals[:, 0] - totals[:, TESTED])
+        if not credit:
             continue
         pooled = _resampled_best(totals)
-        for channel in range(len(std)):
+        for channel in range(channels):
             own = cells & (situations.channel == channel)
             own_totals = _by_event(errors[own], situations.event[own])
             best = _resampled_best(own_totals) if len(own_totals) >= FEWEST_EVENTS else pooled
-            shares[int(is_alone), channel] = CAUTION * (best + pooled) / 2
+            shares[int(is_alone), channel] = credit * (best + pooled) / 2
     return shares.round(3).tolist()
 
 
-def shared(step: np.ndarray, guide: Guide, shares: Shares) -> np.ndarray:
+def scaled_by_shares(step: np.ndarray, guide: Guide, shares: Shares) -> np.ndarray:
     if guide.draft.guesses is None:
         return step
     situations = guide.draft.guesses.situations
@@ -54,13 +56,15 @@ def _by_event(errors: np.ndarray, events: np.ndarray) -> np.ndarray:
     return np.stack([np.bincount(group, column) for column in errors.T], axis=1)
 
 
-def _is_convincing(gains: np.ndarray) -> bool:
+def _credit(gains: np.ndarray) -> float:
+    """From 0 for a gain that luck may give, towards 1 for one far beyond that."""
     from scipy.special import stdtrit
 
     if len(gains) < FEWEST_EVENTS:
-        return False
+        return 0.0
     standard_error = gains.std(ddof=1) / np.sqrt(len(gains))
-    return bool(gains.mean() > stdtrit(len(gains) - 1, CONFIDENCE) * standard_error)
+    by_luck = stdtrit(len(gains) - 1, CONFIDENCE) * standard_error
+    return float(1 - (by_luck / gains.mean()) ** 2) if gains.mean() > by_luck else 0.0
 
 
 def _resampled_best(totals: np.ndarray) -> float:

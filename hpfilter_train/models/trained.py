@@ -30,7 +30,7 @@ from hpfilter_train.models.familiarity import warn_if_unfamiliar
 from hpfilter_train.models.guide import Guide
 from hpfilter_train.models.on_the_blend import OnTheBlend
 from hpfilter_train.models.reconstructor import Reconstructor, example_batch
-from hpfilter_train.models.shares import choose_correction, shared
+from hpfilter_train.models.shares import choose_correction, scaled_by_shares
 
 # The steps that an encoder gets at once, unless it names its own `longest`.
 LONGEST = 16384
@@ -131,7 +131,7 @@ class TrainedModel:
         if not self._uses_correction:
             return np.zeros_like(guide.draft.blended)
         step = self._whole_correction(guide)
-        return shared(step, guide, self.calibration.correction) if self.calibration.correction else step
+        return scaled_by_shares(step, guide, self.calibration.correction) if self.calibration.correction else step
 
     def _whole_correction(self, guide: Guide) -> np.ndarray:
         series = guide.as_input(self.profile)
@@ -144,8 +144,8 @@ class TrainedModel:
         """
         std = self.profile.normalization.std
         step = self._whole_correction(guide)
-        shares = choose_correction(guide, step, validation, std)
-        estimate = guide.estimate(shared(step, guide, shares))
+        shares = choose_correction(guide, step, validation)
+        estimate = guide.estimate(scaled_by_shares(step, guide, shares))
         fits = {"model": estimate, "blend": guide.estimate(), "alone": predict_hidden(self.alone(), validation)}
         errors = {name: float(np.nanmean(absolute_errors(fit.mean, validation, std))) for name, fit in fits.items()}
         self._adopt(replace(self.calibration, correction=shares, validation_errors=errors))

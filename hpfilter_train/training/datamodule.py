@@ -45,6 +45,7 @@ class ReconstructionData(LightningDataModule):
         data: A path; a pandas, xarray or NumPy object, as `fill` takes them; or a torch Dataset with one series in
             each item, which is streamed.
         window: The steps in a training sample.
+        batch_size: The samples in a batch. None takes fewer the more channels there are.
         masking: What training hides: the name of a config in the `masking` group, or a masking.
         split: What is held out. By default `CellSplit()`; `DateSplit()` suits images.
         normalize: `standard` or `none`.
@@ -68,7 +69,7 @@ class ReconstructionData(LightningDataModule):
         data: object,
         *,
         window: int = 96,
-        batch_size: int = 32,
+        batch_size: int | None = 32,
         steps_per_epoch: int = 100,
         masking: str | Masking = "mixed",
         split: Callable[[Series], Split] | None = None,

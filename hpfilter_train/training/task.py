@@ -32,6 +32,8 @@ _TRAINING_KEYS = ("normalize", "split", "window", "batch_size", "steps_per_epoch
 _OPTIONAL_KEYS = ("kind", "bounds", "blend_rounds")
 # For weights that have learned on top of the blend, if the settings name no rounds.
 USUAL_ROUNDS = 4
+# A batch without a given size holds about this many cells, so that a step teaches and costs about the same on any data.
+BATCH_CELLS, FEWEST_WINDOWS, MOST_WINDOWS = 16_000, 4, 64
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class TaskSettings:
     split: Callable[[Series], Split]
     normalize: str
     window: int
-    batch_size: int
+    batch_size: int | None  # None suits it to the window and the channels
     steps_per_epoch: int
     validation_cells: int
     seed: int
@@ -52,10 +54,16 @@ class TaskSettings:
         require_count("seed", self.seed, 0)
         require_choice(spelled("normalize"), self.normalize, ("standard", "none"))
         require_count(spelled("window"), self.window, SHORTEST_WINDOW)
-        require_count(spelled("batch_size"), self.batch_size)
+        if self.batch_size is not None:
+            require_count(spelled("batch_size"), self.batch_size)
         require_count(spelled("steps_per_epoch"), self.steps_per_epoch)
         require_count(spelled("validation_cells"), self.validation_cells)
         require_count(spelled("blend_rounds"), self.blend_rounds, 0)
+
+    def windows_per_batch(self, channels: int) -> int:
+        if self.batch_size is not None:
+            return self.batch_size
+        return min(max(BATCH_CELLS // (self.window * channels), FEWEST_WINDOWS), MOST_WINDOWS)
 
     @classmethod
     def from_config(cls, config: Section) -> TaskSettings:
@@ -167,7 +175,8 @@ class Task:
     def _prepared(
         cls, split: Split, stream: SeriesStream | None, settings: TaskSettings, profile: Profile, rounds: Rounds | None
     ) -> Task:
-        in_memory = WindowSampler(profile.prepare(split.train), settings.masking, settings.window, settings.batch_size)
+        batch_size = settings.windows_per_batch(len(profile.channels))
+        in_memory = WindowSampler(profile.prepare(split.train), settings.masking, settings.window, batch_size)
         sampler: Sampler = in_memory
         if stream is not None and stream.has_more:
             sampler = StreamSampler(stream, in_memory, profile, settings.window)
@@ -175,7 +184,7 @@ class Task:
         test = profile.prepare_holdout(split.test)
         on_blend = None
         if rounds is not None:
-            windows = RoundSampler(rounds.training, profile, settings.window, settings.batch_size)
+            windows = RoundSampler(rounds.training, profile, settings.window, batch_size)
             on_blend = OnBlend(windows, rounds.validation)
         return cls(profile, sampler, validation, test, split, on_blend)
 
