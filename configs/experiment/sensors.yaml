@@ -8,7 +8,7 @@ defaults:
 data:
   blend_rounds: 5
   batch_size: null
-  steps_per_epoch: 60
+  steps_per_epoch: 80
 encoder:
   width: 32
   dropout: 0.2

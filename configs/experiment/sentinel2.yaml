@@ -13,5 +13,7 @@ data:
 encoder:
   width: 32
   dropout: 0.2
+optimizer:
+  lr: 0.001
 trainer:
-  max_epochs: 6
+  max_epochs: 4
