@@ -71,6 +71,39 @@ def test_training_starts_exactly_at_the_blend(tmp_path):
     assert read_json(tmp_path / "run" / "metrics.json")["model/correction"] == 0
 
 
+def test_the_correction_learns_what_the_blend_cannot(tmp_path):
+    """A set point changes only at midnight and noon, so the hour tells which neighbour a gap equals."""
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=250).repeat(12) + rng.normal(0, 0.02, 3000)
+    gaps = rng.random(3000) < 0.15
+    frame = pd.DataFrame({"time": pd.date_range("2024", periods=3000, freq="h"), "set": np.where(gaps, np.nan, truth)})
+    frame.to_csv(tmp_path / "in.csv", index=False)
+    longer = ["data.blend_rounds=3", "trainer.max_epochs=1", "data.steps_per_epoch=200", "data.batch_size=16"]
+    assert train(tmp_path / "run", "experiment=sensors", f"data.path={tmp_path / 'in.csv'}", *longer) == 0
+    fills = (hpfilter_train.fill(frame), with_correction(tmp_path / "run", 1).fill(frame))
+    blend, model = (np.abs(one["set"] - truth)[gaps].mean() for one in fills)
+    assert model < 0.8 * blend
+
+
+def test_training_gives_its_scored_cells_the_correction_that_a_fill_gives_them(station_run, monkeypatch):
+    model = load_model(station_run)
+    task = ReconstructionData(station(), covariates="sun", blend_rounds=1).task_for(model.profile)
+    batch = task.on_blend.sampler(np.random.default_rng(0))
+    expected = model.network(batch).values[batch["hidden"]]
+    assert not expected.equal(batch["blend"][batch["hidden"]])
+    monkeypatch.setattr("hpfilter_train.models.correction.INPUT_DROPOUT", 0)
+    model.network.correction.training = True
+    torch.testing.assert_close(model.network(batch).values[batch["hidden"]], expected)
+
+
+def test_a_batch_without_a_size_takes_fewer_windows_of_more_channels():
+    batches = [
+        ReconstructionData(np.random.default_rng(0).normal(size=(200, count)), batch_size=None).training_batch(0)
+        for count in (1, 10, 100)
+    ]
+    assert [len(batch["values"]) for batch in batches] == [64, 16, 4]
+
+
 def test_the_shares_decide_how_far_the_fill_leaves_the_blend(station_run):
     frame = station(seed=1)
     blend = hpfilter_train.fill(frame, covariates="sun")["temp"]
@@ -88,9 +121,9 @@ def test_a_correction_is_kept_only_if_it_is_no_luck():
     guide = Guide.learn(Blend(), validation.series)
     right = np.zeros_like(guide.draft.blended)
     right[guide.entries] = np.nan_to_num(validation.target[guide.gaps] - guide.fill(guide.draft.blended))
-    assert min(choose_correction(guide, right, validation, np.ones(2))[0]) > 0.6
+    assert min(choose_correction(guide, right, validation)[0]) > 0.9
     noises = [0.02 * rng.standard_normal(right.shape) for _ in range(20)]
-    assert sum(np.any(choose_correction(guide, noise, validation, np.ones(2))) for noise in noises) <= 3
+    assert np.mean([choose_correction(guide, noise, validation) for noise in noises]) < 0.05
 
 
 def test_the_run_shows_the_model_beside_the_blend_by_gap_length(station_run):
@@ -166,4 +199,4 @@ def test_other_heads_correct_the_blend_too(tmp_path, head):
     station(100).to_csv(tmp_path / "in.csv", index=False)
     assert train(tmp_path / "run", "experiment=sensors", f"data.path={tmp_path / 'in.csv'}", f"head={head}") == 0
     weights = torch.load(tmp_path / "run" / "checkpoints" / "last.ckpt", weights_only=True)["state_dict"]
-    assert weights["network.correction.weights.weight"].any()
+    assert weights["network.correction.weigh.4.weight"].any()
