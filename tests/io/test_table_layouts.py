@@ -185,6 +185,7 @@ def test_a_measurement_is_not_the_time_of_day_either(tmp_path, name, cells):
     [
         {"hour": [0, 0.5, 2, 7, 30, 31]},
         {"hour": [4, 1, 0, 5, 2, 3]},
+        {"day": [40, 1, 0, 17, 3, 90]},
         {"hour": [0, 2, 7, 0, 1, 9], "patient": list("AAABBB")},
         {"sample_time": 1.7e9 + np.array([50, 3, 9, 400, 0, 77])},
         {"day": [0, 3, 10, 0, 4, 9], "site_id": [1, 1, 1, 2, 2, 2]},

@@ -65,7 +65,10 @@ def runs_like_a_time(values: np.ndarray, series: np.ndarray) -> bool:
     if min(_share_late(values, series), _share_late(-values, series)) <= MOST_DISORDER:
         return True
     steps = np.diff(values[np.lexsort((values, series))])[within]
-    return bool((steps == 0).mean() <= MOST_DISORDER and np.isclose(steps, np.median(steps)).mean() >= LEAST_REGULAR)
+    is_regular = np.isclose(steps, np.median(steps)).mean() >= LEAST_REGULAR
+    # Measured whole numbers repeat, and the days of irregular visits do not.
+    is_whole = (values % 1 == 0).all()
+    return bool((steps == 0).mean() <= MOST_DISORDER and (is_regular or is_whole))
 
 
 def _share_late(values: np.ndarray, series: np.ndarray) -> float:
