@@ -106,6 +106,8 @@ class _WandbTracker:
         import wandb
 
         self._options = _logger_options(section, config, record, folder)
+        # A spawned rank joins the run, but would put its pictures under the working directory.
+        os.environ["WANDB_DIR"] = str(self._options["save_dir"])
         self._log_model = section.get("log_model")
         require_choice("logger.log_model", self._log_model, (None, True, False, "all"))
         try:

@@ -87,13 +87,15 @@ def test_each_trial_of_a_study_in_a_one_task_slurm_job_has_its_own_ranks(tmp_pat
     variables = VARIABLES | {f"SLURM_{key}": value for key, value in slurm.items()}
     study = ["sweep=optuna", "hydra.sweeper.n_trials=2", "optimizer.lr=1e25,0.01", f"hydra.sweep.dir={tmp_path}"]
     study.append("hydra.sweeper.sampler.seed=1")  # with this seed, the two trials take both rates
-    done = train_apart("-m", *DDP, SPY, "trainer=cpu", "trainer.devices=2", *study, env=variables)
+    done = train_apart("-m", *DDP, SPY, "trainer=cpu", "trainer.devices=2", *study, env=variables, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     runs = {read_json(path)["status"]: path for path in tmp_path.glob("*/run.json")}
     reason = read_json(runs["failed"])["reason"]
     assert reason.startswith("Rank 0: The loss is NaN")
     assert "optimizer.lr" in reason, "a spawned rank speaks in config keys too"
     assert_one_sound_run(runs["finished"].parent)
+    assert list(runs["finished"].parent.glob("wandb/*/files/media/images/plots/validation*"))
+    assert not (tmp_path / "wandb").exists()
 
 
 def test_every_head_trains_under_the_user_s_own_ddp_trainer(tmp_path):

@@ -19,9 +19,8 @@ from tests.training.learning import assert_same_weights, assert_trained
 
 def wandb_run(folder, view):
     (run,) = folder.glob("wandb/offline-run-*")
-    done = subprocess.run(
-        [sys.executable, "-m", "wandb", "leet", view, run], capture_output=True, text=True, check=True
-    )
+    command = [sys.executable, "-m", "wandb", "leet", view, run]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
     return json.loads(done.stdout)
 
 
