@@ -9,6 +9,7 @@ define install
 @echo "Installing into .venv. After the downloads, the solver compiles without a word for two to four minutes."
 @test -x $(BIN)/python || $(PYTHON) -m venv .venv
 $(BIN)/python -m pip install --constraint constraints.txt --editable '$(1)'
+@$(BIN)/python -m compileall -q hpfilter_train
 $(BIN)/hpfilter info
 @touch .venv/installed
 endef

@@ -19,6 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from hpfilter_train.cli import configuration
+from hpfilter_train.cli.importing import import_quickly
 from hpfilter_train.cli.mistakes import message_for
 from hpfilter_train.cli.signals import INTERRUPTED, terminating
 from hpfilter_train.cli.unread import unread_settings, warning_about
@@ -89,6 +90,7 @@ def _train(job: _Job, context: HydraConf) -> float | None:
     if job.record.unread:
         print(warning_about(job.record.unread), file=sys.stderr)
     # Imported late, so that a mistake in the command fails fast, and debug=cuda takes effect before CUDA starts.
+    import_quickly("hpfilter_train.training.run")
     from hpfilter_train.training import GuardError
     from hpfilter_train.training.run import train
 

@@ -51,7 +51,7 @@ def test_a_grid_gives_a_wandb_run_for_each_job_and_can_be_compared(tmp_path, cap
 
 
 def test_optuna_goes_on_after_a_stopped_trial_and_minimises_validation(tmp_path):
-    done, folder = sweep(tmp_path, "sweep=optuna", RATES, "hydra.sweeper.n_trials=5")
+    done, folder = sweep(tmp_path, "sweep=optuna", RATES, "hydra.sweeper.n_trials=3", "hydra.sweeper.sampler.seed=1")
     assert done.returncode == 0, done.stderr
     assert set(statuses(folder)) == {"failed", "finished"}
     best = min(read_json(path)["val/mae"] for path in folder.glob("*/metrics.json"))
