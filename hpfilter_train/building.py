@@ -19,18 +19,24 @@ def build(key: str, section: Section, *args: object, **given: object) -> Any:
     for option, value in section.items():
         if option != "_target_" and option not in given:
             options[option] = build(f"{key}.{option}", value) if _is_section(value) else value
-    signature = inspect.signature(target)
-    try:
-        signature.bind(*args, **options)
-    except TypeError as error:
-        valid = ", ".join(list(signature.parameters)[len(args) :]) or "none"
-        raise InputError(f"{key} ({name}) {error}. Its options are: {valid}.") from error
+    require_options(key, {**section, **given}, len(args))
     try:
         return target(*args, **options)
     except InputError:
         raise
     except (TypeError, ValueError) as error:
         raise InputError(f"{key} ({name}) rejects its settings: {error}. Check the values under {key}.") from error
+
+
+def require_options(key: str, section: Section, positional: int) -> None:
+    """That the section's `_target_` takes the other entries, after so many `positional` arguments."""
+    signature = inspect.signature(resolve(key, section))
+    options = {option: value for option, value in section.items() if option != "_target_"}
+    try:
+        signature.bind(*[None] * positional, **options)
+    except TypeError as error:
+        valid = ", ".join(list(signature.parameters)[positional:]) or "none"
+        raise InputError(f"{key} ({section['_target_']}) {error}. Its options are: {valid}.") from error
 
 
 def resolve(key: str, section: Section) -> Callable[..., Any]:

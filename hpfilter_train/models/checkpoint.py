@@ -67,7 +67,14 @@ def read_plain(path: Path) -> Any:
         raise InputError(f"{path} {problem}, so it is not a usable checkpoint. {_REMEDY}") from error
 
 
-def _verify_checksums(content: io.BytesIO) -> None:
+def require_whole(path: Path) -> None:
+    try:
+        _verify_checksums(path)
+    except Exception as error:
+        raise InputError(f"{path} is truncated or damaged, so it is not a usable checkpoint. {_REMEDY}") from error
+
+
+def _verify_checksums(content: io.BytesIO | Path) -> None:
     # torch writes a CRC for each member of its zip file, but does not check them when it reads.
     with zipfile.ZipFile(content) as archive:
         if damaged := archive.testzip():

@@ -17,13 +17,19 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from torchmetrics import Metric
 
-from hpfilter_train.building import Section, build, require_fraction, targets_in
+from hpfilter_train.building import Section, build, require_fraction, require_options, targets_in
 from hpfilter_train.data.batch import Batch, real_steps
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.methods.kinds.coding import decode
 from hpfilter_train.methods.kinds.estimates import days_per_step
-from hpfilter_train.models.checkpoint import FORMAT_VERSION, find_checkpoint, read_checkpoint, require_trusted
+from hpfilter_train.models.checkpoint import (
+    FORMAT_VERSION,
+    find_checkpoint,
+    read_checkpoint,
+    require_trusted,
+    require_whole,
+)
 from hpfilter_train.models.reconstructor import Reconstructor
 from hpfilter_train.models.trained import TrainedModel
 from hpfilter_train.training.metrics import HiddenErrors, OwnMetrics
@@ -262,9 +268,23 @@ class ReconstructionModule(LightningModule):
             checkpoint["calibration"] = self._calibration
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        path = None if self._trainer is None else self.trainer.ckpt_path
+        if path is not None and Path(path).is_file():
+            # Lightning has read it without looking at its checksums.
+            require_whole(Path(path))
         if checkpoint["profile"] != self.profile.to_plain():
             raise InputError("The data have changed since this run started. Restore them, or start a new run.")
         self._calibration = checkpoint.get("calibration")
+
+
+def rehearse(config: Section) -> None:
+    """Find the mistakes in a config that show without its data, whose preparation may take minutes."""
+    for name, sizes in (("encoder", 1), ("head", 2), ("loss", 0)):
+        require_options(name, config[name], sizes)
+    options = _options_in(config)
+    require_fraction(spelled("warmup", section="schedule"), options["warmup"], zero=True)
+    optimizer = build_optimizer(options["optimizer"], nn.Linear(1, 1))
+    build_schedule(options["scheduler"], options["warmup"], optimizer, _ANY_LENGTH)
 
 
 def _options_in(config: Section) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from hpfilter_train.models.checkpoint import find_checkpoint, read_checkpoint
 from hpfilter_train.training.datamodule import ReconstructionData
 from hpfilter_train.training.diagnosis import GuardError
 from hpfilter_train.training.folder import claimed, require_free
-from hpfilter_train.training.module import ReconstructionModule
+from hpfilter_train.training.module import ReconstructionModule, rehearse
 from hpfilter_train.training.records import RunRecord, write_mapping
 from hpfilter_train.training.report import Report, finish_run
 from hpfilter_train.training.tracking import Results, Tracker, start_tracker
@@ -61,6 +61,7 @@ def _prepare(config: Section, resume_from: Path | None) -> tuple[ReconstructionM
     elif config.get("init"):
         initial = find_checkpoint(config["init"])
         earlier = Profile.from_plain(read_checkpoint(initial)["profile"])
+    rehearse(config)
     data = ReconstructionData.from_config(config, earlier)
     torch.manual_seed(config["seed"])
     module = ReconstructionModule.from_config(config, data.profile)
@@ -92,6 +93,7 @@ def _train_and_test(
                 _fit(trainer, module, data, resume_from)
             finally:
                 record.seconds += time.perf_counter() - began
+            print("Calibrating and testing.", flush=True)
             report = finish_run(folder, data.task, trainer.strategy.root_device)
             results = Results(report.metrics, report.plots, report.checkpoint)
     finally:

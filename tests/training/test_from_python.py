@@ -184,3 +184,16 @@ def test_the_example_notebook_runs(tmp_path, monkeypatch):
         if cell["cell_type"] == "code":
             exec("".join(cell["source"]), names)
     assert names["errors"]["model"] < 0.6 * names["errors"]["linear"]
+
+
+def test_the_user_s_own_trainer_does_not_resume_from_a_damaged_checkpoint(tmp_path):
+    data = ReconstructionData(station(), batch_size=2)
+    module = ReconstructionModule.for_data(data)
+    trainer = Trainer(max_steps=1, accelerator="cpu", barebones=True)
+    trainer.fit(module, data)
+    trainer.save_checkpoint(path := tmp_path / "own.ckpt")
+    whole = bytearray(path.read_bytes())
+    whole[whole.index(module.network.encoder.embed.weight.detach().numpy().tobytes())] ^= 1
+    path.write_bytes(whole)
+    with pytest.raises(InputError, match="damaged"):
+        Trainer(max_steps=2, accelerator="cpu", barebones=True).fit(module, data, ckpt_path=path)
