@@ -22,7 +22,7 @@ from hpfilter_train.methods.bounds import NotBelowZero
 from hpfilter_train.methods.error_bars import with_gaussian_band
 from hpfilter_train.methods.error_model import ErrorModel
 from hpfilter_train.methods.method import Explanation, Method
-from hpfilter_train.methods.scoring import absolute_errors, predict_hidden, tune_whittaker
+from hpfilter_train.methods.scoring import absolute_errors, predict_hidden, tune_whittaker, with_default
 from hpfilter_train.models.calibration import Calibration, choose_shares, fit_errors, tune_fallback
 from hpfilter_train.models.checkpoint import network_weights
 from hpfilter_train.models.encoder_limit import DeclaresLongest
@@ -142,12 +142,15 @@ class TrainedModel:
 
         `validation` is in the data's own units, and `guide` is of its series.
         """
-        std = self.profile.normalization.std
+        scaling = self.profile.normalization
         step = self._whole_correction(guide)
         shares = choose_correction(guide, step, validation)
         estimate = guide.estimate(scaled_by_shares(step, guide, shares))
         fits = {"model": estimate, "blend": guide.estimate(), "alone": predict_hidden(self.alone(), validation)}
-        errors = {name: float(np.nanmean(absolute_errors(fit.mean, validation, std))) for name, fit in fits.items()}
+        errors = {
+            name: float(absolute_errors(with_default(fit, scaling.mean).mean, validation, scaling.std).mean())
+            for name, fit in fits.items()
+        }
         self._adopt(replace(self.calibration, correction=shares, validation_errors=errors))
         return estimate
 

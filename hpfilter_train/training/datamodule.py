@@ -27,7 +27,7 @@ from hpfilter_train.errors import spelled
 from hpfilter_train.models.guide import Guide
 from hpfilter_train.training.module import ReconstructionModule
 from hpfilter_train.training.parts import built_in, section_of
-from hpfilter_train.training.rounds import blend_of
+from hpfilter_train.training.rounds import blend_of, without_the_blend_s_warnings
 from hpfilter_train.training.streaming import stacked
 from hpfilter_train.training.task import Task, TaskSettings, TrainingSource, call_data_target
 from hpfilter_train.training.transfer import as_input, in_order_of
@@ -162,7 +162,8 @@ class ReconstructionData(LightningDataModule):
         if self.task.on_blend is None:
             return self._scored(self.task.test)
         series = self.task.split.test.series
-        guide = Guide.learn(blend_of(series), series)
+        with without_the_blend_s_warnings():
+            guide = Guide.learn(blend_of(series), series)
         assert guide is not None, "the test series hold all that the validation series do"
         return self._scored(Holdout(guide.as_input(self.profile), self.task.test.target))
 

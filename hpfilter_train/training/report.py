@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,7 +26,7 @@ from hpfilter_train.training.diagnosis import GuardError
 from hpfilter_train.training.metrics import HiddenErrors, OwnMetrics
 from hpfilter_train.training.pictures import plot_tests
 from hpfilter_train.training.records import write_mapping
-from hpfilter_train.training.rounds import blend_of
+from hpfilter_train.training.rounds import blend_of, without_the_blend_s_warnings
 from hpfilter_train.training.storage import logged_with
 from hpfilter_train.training.summary import summary
 from hpfilter_train.training.task import Task
@@ -52,13 +50,13 @@ def finish_run(folder: Path, task: Task, device: torch.device) -> Report:
     model = TrainedModel(checkpoint, device)
     if not np.isfinite(model.reconstruct(task.validation.thinned(CHECKED_CELLS).series)).all():
         raise GuardError("Even the best checkpoint gives values that are not finite. Lower optimizer.lr.")
-    with _without_the_blend_s_warnings():
+    with without_the_blend_s_warnings():
         validation, validation_fill = task.calibrate(model)
     # The blend has no fill for a channel whose every observation is held out.
     validation_fill = with_default(validation_fill, task.profile.normalization.mean)
     write_checkpoint(checkpoint | {"calibration": model.calibration.to_plain()}, path)
 
-    with _without_the_blend_s_warnings():
+    with without_the_blend_s_warnings():
         fills = _TestFills.of(model, task)
     metrics = _score("val", model, validation, validation_fill) | _evaluate(model, task, fills)
     # Such as what the user's callbacks have logged.
@@ -71,14 +69,6 @@ def finish_run(folder: Path, task: Task, device: torch.device) -> Report:
     fit = scaling.apply(fills.model.mean)
     plots = plot_tests(folder / "plots", model, fills.inputs, fit, fills.model.std / scaling.scale)
     return Report(metrics, plots, path, summary(metrics, model.calibration))
-
-
-@contextmanager
-def _without_the_blend_s_warnings() -> Iterator[None]:
-    """They would be about the gaps that the split has made, and advise options that training does not have."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"hpfilter_train\.methods\.blend\.")
-        yield
 
 
 @dataclass(frozen=True)

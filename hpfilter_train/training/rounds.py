@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +32,14 @@ def blend_of(series: Series) -> Blend:
     """The blend with which `fill` would start on these series."""
     pixels = 0 if series.positions is None else len(series)
     return blend_for(pixels, series.values[0].size)
+
+
+@contextmanager
+def without_the_blend_s_warnings() -> Iterator[None]:
+    """They would be about the gaps that training has made, and advise options that it does not have."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"hpfilter_train\.methods\.blend\.")
+        yield
 
 
 @dataclass(frozen=True)
@@ -68,9 +77,7 @@ class Rounds:
             guide = Guide.learn(blend_of(holdout.series), holdout.series) if holdout.hidden.any() else None
             return None if guide is None else Round(rows, holdout, guide)
 
-        with one_thread() as cores, warnings.catch_warnings():
-            # The blend's warnings would be about the gaps that are made up here.
-            warnings.simplefilter("ignore")
+        with one_thread() as cores, without_the_blend_s_warnings():
             results = side_by_side(run_one, plans, cores)
             first, *others = tqdm(results, "Running the blend", len(plans), unit="round", delay=3, leave=False)
         training = [one for one in others if one is not None]
