@@ -50,9 +50,7 @@ def like_own_clouds(
     observed: np.ndarray, positions: np.ndarray | None, turn: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Some dates whole, and on others the clouds of another date. Each `turn` takes other dates."""
-    clear_share = observed[observed.any(axis=(1, 2))].mean(axis=0).max(axis=1)
-    usable = np.flatnonzero(clear_share > CLOUD_COVER[0])
-    cloudy = np.flatnonzero((clear_share > CLOUD_COVER[0]) & (clear_share < CLOUD_COVER[1]))
+    usable, cloudy = _usable_and_cloudy_dates(observed)
     hidden = np.zeros(observed.shape, bool)
     hidden[:, usable[turn % DATE_CYCLE :: DATE_CYCLE]] = True
     for date in np.r_[usable[(turn + 2) % DATE_CYCLE :: DATE_CYCLE], usable[(turn + 4) % DATE_CYCLE :: DATE_CYCLE]]:
@@ -62,12 +60,17 @@ def like_own_clouds(
 
 def clouds_on(dates: np.ndarray, observed: np.ndarray, positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """`[N, dates, C]`: a cloud for each of the `dates`, as a rule that of another date."""
-    clear_share = observed[observed.any(axis=(1, 2))].mean(axis=0).max(axis=1)
-    cloudy = np.flatnonzero((clear_share > CLOUD_COVER[0]) & (clear_share < CLOUD_COVER[1]))
+    _, cloudy = _usable_and_cloudy_dates(observed)
     clouds = np.zeros((len(observed), len(dates), observed.shape[2]), bool)
     for index, date in enumerate(dates):
         clouds[:, index] = _cloud(observed, positions, cloudy[cloudy != date], rng)
     return clouds
+
+
+def _usable_and_cloudy_dates(observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    clear_share = observed[observed.any(axis=(1, 2))].mean(axis=0).max(axis=1)
+    is_usable = clear_share > CLOUD_COVER[0]
+    return np.flatnonzero(is_usable), np.flatnonzero(is_usable & (clear_share < CLOUD_COVER[1]))
 
 
 def _cloud(

@@ -12,6 +12,9 @@ from hpfilter_train.data.own_gaps import clouds_on
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError
 
+# In steps: times belong to one acquisition until a pause this long, and for no longer than this in all.
+OVERPASS_PAUSE, LONGEST_OVERPASS = 0.02, 0.5
+
 
 @dataclass(frozen=True)
 class Holdout:
@@ -79,9 +82,9 @@ def acquisitions(series: Series) -> np.ndarray:
     distinct, position = np.unique(series.times[real], return_inverse=True)
     # One overpass reaches its pixels at slightly different times. The second test keeps a dense crowd of
     # unrelated times from chaining into one acquisition.
-    number = np.r_[0, np.cumsum(np.diff(distinct) > 0.02)]
+    number = np.r_[0, np.cumsum(np.diff(distinct) > OVERPASS_PAUSE)]
     start = distinct[np.searchsorted(number, number)]
-    number = np.r_[0, np.cumsum((np.diff(number) > 0) | (np.diff((distinct - start) // 0.5) > 0))]
+    number = np.r_[0, np.cumsum((np.diff(number) > 0) | (np.diff((distinct - start) // LONGEST_OVERPASS) > 0))]
     numbers = np.full(real.shape, -1)
     numbers[real] = number[position]
     return numbers
@@ -164,7 +167,7 @@ class _RandomSplit:
         require_fraction("data.split.rate", self.rate)
         require_count("data.split.seed", self.seed, 0)
 
-    def _apart(self, *parts: Series) -> Split:
+    def _each_masked(self, *parts: Series) -> Split:
         # As in the published protocol, the hidden share of the training cells is lost to training too.
         rng = np.random.default_rng(self.seed)
         train, validation, test = (hold_out(part, CellMasking(self.rate)(part.observed, rng)) for part in parts)
@@ -227,7 +230,7 @@ class SeriesSplit(_RandomSplit):
         require_fraction("data.split.test", self.test)
         order = np.random.default_rng(self.seed).permutation(len(series))
         cuts = [round(len(series) * share) for share in (self.test, self.test + self.validation)]
-        return self._apart(*(series.take(np.sort(rows)) for rows in reversed(np.split(order, cuts))))
+        return self._each_masked(*(series.take(np.sort(rows)) for rows in reversed(np.split(order, cuts))))
 
 
 @dataclass(frozen=True)
@@ -253,7 +256,7 @@ class TimeSplit(_RandomSplit):
         train, *later = np.split(np.arange(len(month)), cuts)
         windows = [steps[: len(steps) // self.window * self.window].reshape(-1, self.window) for steps in later]
         rows = np.arange(len(series))
-        return self._apart(
+        return self._each_masked(
             *(
                 series.cut(np.repeat(rows, len(steps)), np.tile(steps, (len(rows), 1)))
                 for steps in [train[None], *windows]

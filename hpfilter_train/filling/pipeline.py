@@ -15,7 +15,7 @@ from hpfilter_train.data.series import Series
 from hpfilter_train.filling.grid import make_grid
 from hpfilter_train.filling.notes import notes_on_rows
 from hpfilter_train.filling.options import FillOptions
-from hpfilter_train.filling.placing import Between, Reach
+from hpfilter_train.filling.placing import Between, FillLimits
 from hpfilter_train.io.files import reading
 from hpfilter_train.io.layers import Layers
 from hpfilter_train.io.source import Placed, Source
@@ -33,7 +33,7 @@ class FillJob:
     method: Method
     layers: Layers
     grid: np.ndarray | None
-    reach: Reach
+    limits: FillLimits
     predicts_absent_steps: bool
 
     @property
@@ -58,12 +58,12 @@ class FillJob:
 
     def place(self, series: Series, estimate: Estimate, clock: np.ndarray, grid: np.ndarray | None) -> Placed:
         if grid is None:
-            return self.reach.on_own_times(estimate, series, clock)
+            return self.limits.on_own_times(estimate, series, clock)
         # Pixels have lost their halo by now, and absent dates show nothing in any of them.
         if self.predicts_absent_steps and series.positions is None and (widened := with_absent_steps(series, clock)):
             series, clock = widened
             estimate = self.estimate(series)
-        return self.reach.on_grid(estimate, series, Between(clock, grid), settled_quantities(self.method, series))
+        return self.limits.on_grid(estimate, series, Between(clock, grid), settled_quantities(self.method, series))
 
 
 @dataclass(frozen=True)
@@ -92,14 +92,14 @@ def prepare_job(source: Source, method: Method, options: FillOptions) -> FillJob
     layers = layers_of(options)
     # What can be refused is refused before the method starts to learn.
     layers.require_free_names(source.channels, source.names)
-    reach = Reach.of(options, source.timeline)
+    limits = FillLimits.of(options, source.timeline)
     grid = None
     if options.every is not None:
         grid = make_grid(options.every, options.origin, source.timeline, source.longest_grid(layers))
     with reading("the data"):
         sample = source.sample(SAMPLED_SERIES, method.context)
     fitted = _WithNotes(method, notes_on_rows(source, options, grid)).fit(sample)
-    return FillJob(fitted, layers, grid, reach, _predicts_absent_steps(method, options))
+    return FillJob(fitted, layers, grid, limits, _predicts_absent_steps(method, options))
 
 
 def _predicts_absent_steps(method: Method, options: FillOptions) -> bool:

@@ -23,7 +23,7 @@ MONTHS_PLAY, CLOCK_CHANGE = 2 * SECONDS_IN_DAY, 3600
 
 
 @dataclass(frozen=True)
-class Reach:
+class FillLimits:
     """How far from the observations a fit is written."""
 
     longest_gap: float = np.inf  # in the unit of `as_numbers`
@@ -31,7 +31,7 @@ class Reach:
     past_only: bool = False
 
     @classmethod
-    def of(cls, options: FillOptions, timeline: Timeline) -> Reach:
+    def of(cls, options: FillOptions, timeline: Timeline) -> FillLimits:
         if options.max_gap is None:
             return cls(np.inf, options.inside, options.one_sided)
         step = timeline.parse_length(options.max_gap, spelled("max_gap"))

@@ -13,6 +13,11 @@ from hpfilter_train.methods.bounds import or_all
 from hpfilter_train.methods.whittaker import row_spans
 from hpfilter_train.solver import whittaker_smooth
 
+# Training starts from a light smoother, with a weak pull towards the prior.
+START_ALPHA, START_PULL = 0.5, 0.02
+# How far the logarithm of a learned base, and of a predicted factor, may move. Beyond that the solve loses precision.
+BASE_BOUND, FACTOR_BOUND = 16.0, 6.0
+
 
 @dataclass
 class Reconstruction:
@@ -50,7 +55,7 @@ class Exponent(nn.Module):
         self.predict = None if width is None else zero_linear(width, channels)
 
     def forward(self, encoded: Tensor) -> Tensor:
-        log = self.start + _bounded(self.PACE * self.base, 16.0)
+        log = self.start + _bounded(self.PACE * self.base, BASE_BOUND)
         if self.predict is not None:
             log = log + _bounded(self.predict(encoded).to(log.dtype), self.bound)
         return log.exp()
@@ -112,10 +117,10 @@ class SmoothingHead(nn.Module):
         require_choice("head.orders", list(orders), ([1], [2], [3], [1, 2], [1, 3], [2, 3], [1, 2, 3]))
         self.varies, self.orders = alpha, tuple(orders)
         inputs, outputs = (None, 1) if alpha == "constant" else (width, channels)
-        self.alphas = nn.ModuleList(Exponent(inputs, outputs, 0.5, 6.0) for _ in orders)
-        self.weights = Exponent(width, channels, 1.0, 6.0) if weights else None
+        self.alphas = nn.ModuleList(Exponent(inputs, outputs, START_ALPHA, FACTOR_BOUND) for _ in orders)
+        self.weights = Exponent(width, channels, 1.0, FACTOR_BOUND) if weights else None
         self.mean = Mean(width, channels) if prior else None
-        self.pull = Exponent(width, channels, 0.02, 6.0) if prior else None
+        self.pull = Exponent(width, channels, START_PULL, FACTOR_BOUND) if prior else None
 
     def forward(self, encoded: Tensor, batch: Batch) -> Reconstruction:
         values, observed, times = batch["values"], batch["observed"], batch["times"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class TrialReport:
         ]
 
     def warning_of_long_gaps(self) -> str:
-        longest = Step(round(self.longest_gap) * self.step.size, self.step.unit)
+        longest = replace(self.step, size=round(self.longest_gap) * self.step.size)
         return (
             f"Some gaps are far longer than the longest that could be checked, {longest}. Their fills and bands are "
             f"untested, unless {spelled('max_gap')} leaves them empty."
