@@ -3,6 +3,7 @@
 It needs 15 GB in the temporary folder. Cubes are timed as whole processes, start-up included.
 """
 
+import argparse
 import os
 import shutil
 import subprocess
@@ -137,8 +138,13 @@ def tables(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    print(machine())
     parts = {"blend": blend, "growth": growth, "cubes": cubes, "tables": tables}
-    for part in sys.argv[1:] or parts:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; by default all")
+    chosen = parser.parse_args().parts or list(parts)
+    if unknown := set(chosen) - set(parts):
+        parser.error(f"there is no part {', '.join(unknown)}")
+    print(machine())
+    for part in chosen:
         with tempfile.TemporaryDirectory() as scratch:
             parts[part](Path(scratch))

@@ -1,5 +1,7 @@
 """The largest relative error against mpmath at 60 digits: `python -m benchmarks.solver_accuracy`."""
 
+import argparse
+
 import torch
 
 from benchmarks.timing import header, row
@@ -20,6 +22,7 @@ def worst(order: int, dtype: torch.dtype) -> float:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     header("Order", *map(str, range(1, 7)))
     for dtype in (torch.float64, torch.float32):
         row(str(dtype).removeprefix("torch."), *(f"{worst(order, dtype):.0e}" for order in range(1, 7)))

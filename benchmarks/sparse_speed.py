@@ -1,5 +1,7 @@
 """`sparse_solve` forward and backward, beside SciPy's factorisation and solve: `python -m benchmarks.sparse_speed`."""
 
+import argparse
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -30,6 +32,7 @@ def compare(name: str, matrix: sparse.csr_matrix) -> None:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     print(machine())
     header("100,000 unknowns", "Forward + backward, ms", "SciPy, ms", "Ratio")
     compare("2-D grid", grid(250, 400))

@@ -1,6 +1,6 @@
 """Where the time of a training step goes: `python -m benchmarks.training_step [Hydra overrides]`."""
 
-import sys
+import argparse
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -21,9 +21,12 @@ HOOKS = ("on_train_batch_start", "on_before_backward", "on_before_optimizer_step
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("overrides", nargs="*")
+    overrides = parser.parse_args().overrides
     with initialize_config_dir(str(configuration.CONFIGS), version_base="1.3"):
         config = configuration.plain_config(
-            compose("train", [*sys.argv[1:], "name=benchmark", f"data.steps_per_epoch={STEPS}"])
+            compose("train", [*overrides, "name=benchmark", f"data.steps_per_epoch={STEPS}"])
         )
     data = ReconstructionData.from_config(config)
     module = ReconstructionModule.from_config(config, data.profile)
@@ -48,6 +51,8 @@ def main() -> None:
     watch(reconstructor, "describe", "features")
     watch(module.network.encoder, "forward", "encoder")
     watch(module.network.head, "forward", "head")
+    if module.network.correction is not None:
+        watch(module.network.correction, "forward", "correction of the blend, with its head")
     watch(module, "backward", "backward")
     watch(native, "run", "(solver kernels, within those)")
     for guard in guards:
@@ -56,7 +61,7 @@ def main() -> None:
     watch(trainer.fit_loop.epoch_loop, "run", "whole step")
     trainer.fit(module, datamodule=data)
     print(machine())
-    header(" ".join(sys.argv[1:]) or "experiment=sentinel2", "ms", "Share")
+    header(" ".join(overrides) or "experiment=sentinel2", "ms", "Share")
     for part, total in spent.items():
         row(part, 1000 * total / STEPS, f"{total / spent['whole step']:.1%}")
 
