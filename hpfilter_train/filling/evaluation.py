@@ -29,7 +29,7 @@ from hpfilter_train.methods.kinds.estimates import encode_series, nearest_turn
 from hpfilter_train.methods.kinds.wrapper import settled_quantities
 from hpfilter_train.methods.linear import Linear
 from hpfilter_train.methods.method import Method
-from hpfilter_train.methods.scoring import absolute_errors, predict_hidden, tune_whittaker
+from hpfilter_train.methods.scoring import absolute_errors, band_coverage, predict_hidden, tune_whittaker
 from hpfilter_train.models.trained import TrainedModel
 
 LEVEL = 0.95
@@ -167,5 +167,4 @@ def error_table(errors: pd.DataFrame, holdout: Holdout) -> pd.DataFrame:
 def _describe_coverage(estimate: Estimate, holdout: Holdout) -> str:
     if estimate.lower is None or estimate.upper is None:
         return ""
-    inside = (estimate.lower <= holdout.target) & (holdout.target <= estimate.upper)
-    return f" Its 95% band covers {inside[holdout.hidden].mean():.1%}."
+    return f" Its 95% band covers {band_coverage(holdout, estimate):.1%}."

@@ -5,7 +5,6 @@ source.sample → method.fit → for each part of the source: method.predict →
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from importlib import metadata
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from hpfilter_train.io.layers import Layers
 from hpfilter_train.io.source import Placed, Source
 from hpfilter_train.methods.kinds.wrapper import settled_quantities
 from hpfilter_train.methods.method import Explanation, Method, Wrapper, explain
+from hpfilter_train.version import installed_version
 
 # What a method that fills each series alone gets to learn from.
 SAMPLED_SERIES = 512
@@ -42,10 +42,9 @@ class FillJob:
 
     @property
     def provenance(self) -> Mapping[str, str]:
-        versions = [found.version for found in metadata.distributions(name="hpfilter-train")]
         return {
             "hpfilter_method": explain(self.method).name,
-            "hpfilter_version": versions[0] if versions else "unknown",
+            "hpfilter_version": installed_version(),
         }
 
     def estimate(self, series: Series) -> Estimate:

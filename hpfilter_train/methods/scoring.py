@@ -48,6 +48,14 @@ def coverage(holdout: Holdout, fit: np.ndarray, std: np.ndarray) -> float:
     return float((np.abs(fit - holdout.target) <= Z95 * std)[holdout.hidden].mean())
 
 
+def band_coverage(holdout: Holdout, estimate: Estimate) -> float:
+    """The share of the hidden cells between the estimate's own `lower` and `upper`."""
+    assert estimate.lower is not None
+    assert estimate.upper is not None
+    inside = (estimate.lower <= holdout.target) & (holdout.target <= estimate.upper)
+    return float(inside[holdout.hidden].mean())
+
+
 def predict_folds(method: Method, copies: Series, size: int) -> np.ndarray:
     """The fit of `copies`, in which every `size` series are the same ones with other cells hidden."""
     if method.context == Context.SERIES:

@@ -3,7 +3,6 @@
 import json
 import warnings
 from collections.abc import Callable
-from importlib import metadata
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
@@ -19,6 +18,7 @@ from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.methods.kinds.estimates import days_per_step
 from hpfilter_train.models.standalone import Standalone, example_inputs
 from hpfilter_train.models.trained import TrainedModel
+from hpfilter_train.version import installed_version
 
 ABOUT = "hpfilter.json"
 FEWEST_STEPS = 4
@@ -99,11 +99,10 @@ def _trace(model: TrainedModel, eager: Standalone, dtype: torch.dtype) -> Export
 
 def _about(model: TrainedModel, dtype: torch.dtype) -> dict[str, str]:
     """All as text, since a compiled package's metadata hold nothing else."""
-    versions = [found.version for found in metadata.distributions(name="hpfilter-train")]
     return {
         "format_version": "1",
         "torch": torch.__version__,
-        "hpfilter_train": versions[0] if versions else "unknown",
+        "hpfilter_train": installed_version(),
         "dtype": str(dtype).removeprefix("torch."),
         "channels": json.dumps(model.channels),
         "channel_count": str(len(model.channels)),

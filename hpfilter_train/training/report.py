@@ -17,7 +17,7 @@ from hpfilter_train.data.synthetic import SeriesWithTruth
 from hpfilter_train.filling.evaluation import LEVEL, error_table
 from hpfilter_train.methods.linear import Linear
 from hpfilter_train.methods.method import Method
-from hpfilter_train.methods.scoring import absolute_errors, coverage, predict_hidden, with_default
+from hpfilter_train.methods.scoring import absolute_errors, band_coverage, coverage, predict_hidden, with_default
 from hpfilter_train.methods.whittaker import Whittaker
 from hpfilter_train.models.checkpoint import find_checkpoint, read_checkpoint, write_checkpoint
 from hpfilter_train.models.guide import Guide
@@ -120,7 +120,7 @@ def _evaluate(model: TrainedModel, task: Task, fills: _TestFills) -> dict[str, f
 
 def _coverage(estimate: Estimate, test: Holdout) -> float:
     if estimate.lower is not None and estimate.upper is not None:
-        return float(((estimate.lower <= test.target) & (test.target <= estimate.upper))[test.hidden].mean())
+        return band_coverage(test, estimate)
     assert estimate.std is not None
     return coverage(test, estimate.mean, estimate.std)
 
