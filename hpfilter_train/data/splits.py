@@ -131,6 +131,14 @@ class DateSplit:
                 raise InputError("data.split.months needs dates, but the times are plain numbers. Set it to null.")
             # Counted from December, so that blocks of 3 are the meteorological seasons.
             numbers = (np.atleast_2d(series.dates).astype("datetime64[M]").astype(int) + 1) // self.months
+        masks = self._in_turn(numbers)
+        if all((mask & series.observed).any() for mask in masks):
+            return masks
+        # The data's own gaps recur with the turns, as every fifth day may, so only what has observations counts.
+        seen = np.broadcast_to(numbers, series.values.shape[:2])[series.observed.any(axis=2)]
+        return self._in_turn(np.searchsorted(np.unique(seen), numbers))
+
+    def _in_turn(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         turn = (numbers[..., None] - self.offset) % self.every
         return turn == self.every // 2, turn == 0
 

@@ -60,3 +60,15 @@ def test_windows_hold_each_hidden_cell_once():
     holdout = hold_out(series, np.random.default_rng(0).random(series.values.shape) < 0.3)
     windows = holdout.in_windows(24)
     np.testing.assert_array_equal(np.sort(windows.target[windows.hidden]), np.sort(holdout.target[holdout.hidden]))
+
+
+@pytest.mark.parametrize("split", [data.DateSplit(), data.CloudSplit()], ids=["dates", "clouds"])
+@pytest.mark.parametrize("missing", range(5))
+def test_gaps_that_recur_with_the_turns_leave_dates_to_hold_out(split, missing):
+    series = data.make_synthetic(series=4, length=50, gaps=0)
+    series.values[:, missing::5] = np.nan
+    parts = split(series)
+    validation, test = (part.hidden.any(axis=(0, 2)) for part in (parts.validation, parts.test))
+    assert 8 <= validation.sum() <= 10
+    assert 8 <= test.sum() <= 10
+    assert not (validation & test).any()
