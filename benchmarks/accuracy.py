@@ -39,7 +39,7 @@ def _sensors(experiment: str, path: str, rate: float) -> str:
 # A model of pixels that sees one series at a time, with whole dates held out.
 ALONE = (
     "experiment=satellite data.blend_rounds=0 head=auto masking=dates encoder.width=48 trainer.max_epochs=8 "
-    "data.split._target_=hpfilter_train.data.DateSplit"
+    "optimizer.lr=0.003 data.split._target_=hpfilter_train.data.DateSplit"
 )
 CASES = {
     "etth1-10": Case("ETTh1, 10%", _sensors("etth1", "ett/ETTh1.csv", 0.1), 0.73),
