@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout
+from torch.nn.functional import dropout, embedding
 
 from hpfilter_train.data.batch import Batch, real_steps
 from hpfilter_train.data.profile import Profile
@@ -69,7 +69,9 @@ class Correction(nn.Module):
             clues = Clues.of(batch, self.profile, gaps)
         context = self.context(encoded).unflatten(2, (blend.shape[2], CONTEXT))[gaps].to(blend.dtype)
         inputs = dropout(torch.cat([context, clues.leads, clues.circumstances], 1), INPUT_DROPOUT, self.training)
-        weights = self.weigh(self.embed(inputs) + self.channel[gaps[2]]).to(blend.dtype)
+        # Plain indexing would sum its gradient in an order that differs from run to run.
+        channel = embedding(gaps[2], self.channel)
+        weights = self.weigh(self.embed(inputs) + channel).to(blend.dtype)
         # Each lead has a small say, or the sum of their first steps would throw the fill off.
         shift = (weights[:, 1:] * clues.leads).sum(1) / clues.leads.shape[1] ** 0.5 + weights[:, 0]
         return torch.zeros_like(blend).index_put(gaps, shift * batch["disagreement"][gaps])
