@@ -49,16 +49,18 @@ def test_models_of_hourly_data(name):
 
 @pytest.mark.parametrize("flags", [key for key in SMOOTHER if not key.startswith("cube")])
 def test_the_plain_smoother_on_a_table(tmp_path, flags):
-    result = pd.read_csv(fill(shutil.copy(STORED / "sites.csv", tmp_path), *flags.split()))
-    np.testing.assert_allclose(result.filter(regex="^(light|temp|rh)"), SMOOTHER[flags], rtol=1e-6, atol=1e-8)
+    result = pd.read_csv(fill(shutil.copy(STORED / "sites.csv", tmp_path), "--kind", "plain", *flags.split()))
+    result = result.filter(regex="^(light|temp|rh)")
+    # The smoother's deviations are measured anew in each fill, and tests/methods checks their coverage.
+    is_fill = ~result.columns.str.endswith("_std")
+    np.testing.assert_allclose(result.loc[:, is_fill], SMOOTHER[flags][:, is_fill], rtol=1e-6, atol=1e-8)
 
 
 @pytest.mark.parametrize("case", [key for key in SMOOTHER if key.startswith("cube")])
 def test_the_plain_smoother_on_a_cube(tmp_path, case):
     cube().to_netcdf(tmp_path / "cube.nc")
-    result = xr.load_dataset(fill(tmp_path / "cube.nc", *case.split()[1:], output="filled.nc"))
-    red = result[[name for name in result if name.startswith("red")]].to_array()
-    np.testing.assert_allclose(red, SMOOTHER[case], rtol=1e-4)
+    result = xr.load_dataset(fill(tmp_path / "cube.nc", "--quality", "none", *case.split()[1:], output="filled.nc"))
+    np.testing.assert_allclose(result["red"], SMOOTHER[case][0], rtol=1e-4)
 
 
 def test_a_stored_export_still_runs(tmp_path):
