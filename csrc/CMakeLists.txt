@@ -12,11 +12,11 @@ endif()
 # The kernels are vectorised and unrolled by hand. -O3 would only double the time that they take to compile.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
-add_library(hpfilter_native SHARED cpu/dispatch.cpp cpu/kernels.cpp)
+add_library(hpfilter_native SHARED cpu/dispatch.cpp cpu/kernels.cpp cpu/coupled.cpp)
 
 # Only these objects may use the wider instructions; dispatch.cpp asks the machine before it calls them.
 function(add_vector_path name)
-  add_library(${name} OBJECT cpu/kernels.cpp)
+  add_library(${name} OBJECT cpu/kernels.cpp cpu/coupled.cpp)
   target_compile_definitions(${name} PRIVATE ${name})
   target_compile_options(${name} PRIVATE ${ARGN})
   target_link_libraries(hpfilter_native PRIVATE ${name})

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 // The ABI is the layout of HpfProblem. The revision counts the tasks and functions that were added to it.
-enum { HPF_ABI = 1, HPF_REVISION = 1, HPF_MAX_ORDER = 6, HPF_MAX_PENALTIES = 6 };
+enum { HPF_ABI = 1, HPF_REVISION = 2, HPF_MAX_ORDER = 6, HPF_MAX_PENALTIES = 6 };
 
 // A = W + sum of D' diag(alpha) D, where W is zero wherever y is NaN.
 enum HpfTask {
@@ -38,6 +38,28 @@ struct HpfProblem {
   HpfArray y, rhs, weights, times, out, extra, alphas[HPF_MAX_PENALTIES], rows[HPF_MAX_PENALTIES];
 };
 
+// The coupled smoother: A = W + sum over steps of F' diag(alpha) F, where F filters all channels of lags + 1 steps.
+enum HpfCoupledTask {
+  // out = A^-1 W y, or A^-1 rhs if there is one; extra = a cell that A does not determine, or -1. Fills `kept`, if given.
+  HPF_COUPLED_SOLVE,
+  // From `kept` and the gradient of the fit in rhs: those of y (out), weights (extra), alphas and filters.
+  HPF_COUPLED_GRADIENTS,
+  // out = diag(A^-1). The `draws` series of white noise in rhs become, in extra, deviations of covariance A^-1.
+  HPF_COUPLED_POSTERIOR,
+};
+
+enum { HPF_COUPLED_GROUP = 8 };
+
+struct HpfCoupled {
+  int64_t task, series, steps, channels, lags, draws;
+  const int64_t* lengths;  // of each series before its padding, or null
+  // The factor and the fit: for each series and step, C * up((lags + 1) C) + up(C) doubles, where up() rounds up to a
+  // multiple of HPF_COUPLED_GROUP.
+  double* kept;
+  // The "steps" of the filters are lag * C + row, and those of the noise and the deviations are draw * steps + step.
+  HpfArray y, rhs, weights, alphas, filters, out, extra, dalphas, dfilters;
+};
+
 #define HPF_API extern "C" __attribute__((visibility("default")))
 
 HPF_API int hpf_abi();
@@ -48,6 +70,7 @@ HPF_API const char* hpf_vector_path();
 
 // Returns a sum of HpfFlag.
 HPF_API int hpf_run_cpu(const HpfProblem* problem, int threads);
+HPF_API int hpf_coupled_cpu(const HpfCoupled* problem, int threads);
 
 // What the build made of CUDA: the toolkit and the kinds of code, or why there is none.
 HPF_API const char* hpf_cuda_build();
@@ -57,3 +80,5 @@ HPF_API const char* hpf_cuda_architectures();
 HPF_API const char* hpf_cuda_probe(int device);  // null if the kernels can run there, else the name of CUDA's error
 HPF_API int64_t hpf_cuda_workspace_bytes(const HpfProblem* problem);
 HPF_API const char* hpf_run_cuda(const HpfProblem* problem, void* workspace, int* flags, int device, void* stream);
+HPF_API int64_t hpf_coupled_cuda_workspace_bytes(const HpfCoupled* problem);
+HPF_API const char* hpf_coupled_cuda(const HpfCoupled* problem, void* workspace, int* flags, int device, void* stream);

@@ -9,11 +9,15 @@
 #ifdef __CUDACC__
 #define HPF_INLINE __host__ __device__ __forceinline__
 #define HPF_STAGE __device__ __forceinline__
+#define HPF_RARE __device__ __noinline__
 #define HPF_UNROLL _Pragma("unroll")
+#define HPF_ROLLED _Pragma("unroll 1")
 #else
 #define HPF_INLINE inline __attribute__((always_inline))
 #define HPF_STAGE __attribute__((noinline))
+#define HPF_RARE HPF_STAGE
 #define HPF_UNROLL _Pragma("GCC unroll 8")
+#define HPF_ROLLED
 #endif
 
 // The core is compiled once for each instruction set. Internal linkage keeps the linker from mixing them.

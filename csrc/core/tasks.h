@@ -2,7 +2,7 @@
 //
 // A Tile has a Value type with kLanes lanes, a Buffer type that indexes Values, its `work` buffer and `flags`,
 // place(lane), lookahead(), and load() and store(), which move [step][channel] arrays between tensors and buffers.
-// This file sweeps whole arrays, which serves any task. stream.h, score.h and pieces.h are faster for some.
+// This file sweeps whole arrays, which serves any task. stream.h, score.h, checkpoints.h and pieces.h are faster.
 // On the CPU a lane is a vector lane. On CUDA it is a thread, and all threads of a block reach each load and store.
 #pragma once
 

@@ -15,9 +15,11 @@ struct Nodes {
   int count;
   int64_t step[HPF_MAX_ORDER];
 
+  // Unrolled, these loops would be most of the time that the CUDA kernels take to compile.
   HPF_INLINE double basis(int node, int64_t t) const {
     const double time = time_at(problem, place, t), own = time_at(problem, place, step[node]);
     double product = 1;
+    HPF_ROLLED
     for (int other = 0; other < count; ++other) {
       const double root = time_at(problem, place, step[other]);
       if (other != node) product *= (time - root) / (own - root);
@@ -27,6 +29,7 @@ struct Nodes {
 
   HPF_INLINE double polynomial(const double* values, double if_empty, int64_t t) const {
     double sum = count ? 0 : if_empty;
+    HPF_ROLLED
     for (int node = 0; node < count; ++node) sum += basis(node, t) * values[node];
     return sum;
   }
@@ -35,19 +38,47 @@ struct Nodes {
     for (int node = 0; node < count; ++node)
       values[node] = read(problem.y, place.index(problem.y, step[node], channel));
   }
+
+  // W^-1 L' rhs.
+  HPF_INLINE void solve_rhs(int64_t channel, double* values) const {
+    for (int node = 0; node < count; ++node) {
+      double sum = 0;
+      for (int64_t t = 0; t < problem.steps; ++t)
+        sum += basis(node, t) * read(problem.rhs, place.index(problem.rhs, t, channel));
+      values[node] = sum / read(problem.weights, place.index(problem.weights, step[node]));
+    }
+  }
 };
 
-// Overwrites the fit of one system in the output tensor, for the sweeps that keep no whole series in the workspace.
-HPF_STAGE void mend_output(const HpfProblem& problem, Place place, int64_t channels, int observations) {
+HPF_INLINE Nodes find_nodes(const HpfProblem& problem, Place place, int observations) {
   Nodes nodes{problem, place, 0, {}};
   for (int64_t t = 0; t < problem.steps && nodes.count < observations; ++t)
     if (weight_at(problem, place, t) > 0) nodes.step[nodes.count++] = t;
+  return nodes;
+}
+
+// Overwrites the fit of one system in the output tensor, for the sweeps that keep no whole series in the workspace.
+HPF_RARE void mend_output(const HpfProblem& problem, Place place, int64_t channels, int observations) {
+  const Nodes nodes = find_nodes(problem, place, observations);
   for (int64_t c = 0; c < channels; ++c) {
     double values[HPF_MAX_ORDER];
     nodes.read_y(c, values);
     for (int64_t t = 0; t < problem.steps; ++t)
       write(problem.out, place.index(problem.out, t, c), nodes.polynomial(values, kNaN, t));
   }
+}
+
+// The same for its gradients. D takes the polynomial to zero, so alpha has none.
+HPF_RARE void mend_gradients(const HpfProblem& problem, Place place, int observations) {
+  const Nodes nodes = find_nodes(problem, place, observations);
+  double fit[HPF_MAX_ORDER], adjoint[HPF_MAX_ORDER];
+  nodes.read_y(0, fit);
+  nodes.solve_rhs(0, adjoint);
+  for (int64_t t = 0; t < problem.steps; ++t)
+    write_step(problem, place, t, nodes.polynomial(fit, 0, t), nodes.polynomial(adjoint, 0, t));
+  const HpfArray& rows = problem.rows[0];
+  for (int64_t t = 0; rows.data && t < (rows.step ? problem.steps - problem.bandwidth : 1); ++t)
+    write(rows, place.index(rows, t), 0);
 }
 
 // Overwrites what the sweeps left in one lane.
@@ -83,12 +114,7 @@ HPF_STAGE void mend_underdetermined(const HpfProblem& problem, const Layout& lay
         lane(work[layout.fit + t * channels + c], l) = nodes.polynomial(values, if_empty, t);
     }
     if (problem.rhs.data) {
-      for (int node = 0; node < nodes.count; ++node) {
-        double sum = 0;
-        for (int64_t t = 0; t < steps; ++t)
-          sum += nodes.basis(node, t) * read(problem.rhs, place.index(problem.rhs, t, c));
-        values[node] = sum / lane(work[layout.used + nodes.step[node]], l);
-      }
+      nodes.solve_rhs(c, values);
       for (int64_t t = 0; t < steps; ++t) lane(work[layout.rhs + t * channels + c], l) = nodes.polynomial(values, 0, t);
     }
   }

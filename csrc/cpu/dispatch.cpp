@@ -10,8 +10,8 @@
 #include <xmmintrin.h>
 #endif
 
-#include "../core/join.h"
-#include "../core/score.h"
+#include "../core/coupled_layout.h"
+#include "../core/tasks.h"
 #include "cuda_build.h"
 #include "kernels.h"
 #include "memory.h"
@@ -98,13 +98,13 @@ int run_systems(const HpfProblem& problem, int threads) {
   if (streams && shares_rows(problem)) {
     rows.reset(new (std::nothrow) double[problem.steps * (problem.bandwidth + 1)]);
     if (!rows) return HPF_NO_MEMORY;
-    path.run(problem, {Sweep::kSharedRows, nullptr, 0, false, rows.get()});
+    path.run(problem, {Sweep::kSharedRows, nullptr, 0, rows.get()});
   }
   const int64_t width = narrow ? 1 : path.lanes;
   const Sweep sweep = narrow ? Sweep::kNarrow : Sweep::kWide;
   const size_t bytes = size * width * sizeof(double);
   return share_out(threads, count_tiles(systems, width), bytes, [&](void* memory, int64_t tile) {
-    return path.run(problem, {sweep, memory, tile * width, false, rows.get()});
+    return path.run(problem, {sweep, memory, tile, rows.get()});
   });
 }
 
@@ -114,29 +114,46 @@ bool should_cut(const HpfProblem& problem) {
   return can_cut(problem) && (count_systems(problem) <= kFewSystems || problem.steps >= kManySteps);
 }
 
+struct Joiner {
+  template <int P>
+  static int run(const HpfProblem& problem, const Cut* cut, int64_t system, bool finishes) {
+    int flags = 0;
+    if constexpr (P > 0) {
+      const auto run_level = [&](const JoinLevel& level) {
+        for (int64_t job = 0; job < level.jobs; ++job) flags |= run_join<P>(problem, *cut, level, system, job);
+      };
+      if (finishes) for_each_finishing_level(problem, *cut, run_level);
+      else for_each_join_level(problem, *cut, run_level);
+    }
+    return flags;
+  }
+};
+
 int run_pieces(const HpfProblem& problem, int threads) {
   const VectorPath& path = vector_path();
-  Cut cut = plan_cut(problem);
-  const std::unique_ptr<double[]> summaries(new (std::nothrow) double[cut.summaries_size(problem)]);
-  if (!summaries) return HPF_NO_MEMORY;
-  cut.summaries = summaries.get();
-  const size_t bytes = plan_stream(problem, cut.last.rows).size * path.lanes * sizeof(double);
-  const int64_t last_tiles = count_tiles(cut.last.count(problem), path.lanes);
-  const int64_t tiles = last_tiles + count_tiles(cut.even.count(problem), path.lanes), systems = count_systems(problem);
+  Cut cut = plan_cpu_cut(problem, path.lanes);
+  Workspace shared;
+  cut.memory = static_cast<double*>(shared.reserve(cut.memory_size(problem) * sizeof(double)));
+  if (!cut.memory) return HPF_NO_MEMORY;
+  const int64_t longest = std::max(cut.even.rows, cut.last.rows);
+  const int64_t size = std::max<int64_t>(plan_stream(problem, longest).size, cut.layout.size);
+  const size_t bytes = size * path.lanes * sizeof(double);
   const auto sweep_all = [&](Sweep sweep) {
-    return share_out(threads, tiles, bytes, [&](void* memory, int64_t tile) {
-      const bool last = tile < last_tiles;
-      return path.run(problem, {sweep, memory, (last ? tile : tile - last_tiles) * path.lanes, last, cut.summaries});
+    return share_out(threads, cut.tiles, bytes, [&](void* memory, int64_t tile) {
+      return path.run(problem, {sweep, memory, tile, cut.memory});
+    });
+  };
+  const auto join_all = [&](bool finishes) {
+    return share_out(threads, count_systems(problem), bytes, [&](void*, int64_t system) {
+      return for_bandwidth<Joiner>(problem, &cut, system, finishes);
     });
   };
 
   int flags = sweep_all(Sweep::kSummarize);
-  if (flags & HPF_NO_MEMORY) return flags;
-  flags |= share_out(threads, systems, bytes, [&](void*, int64_t system) { return join_pieces(problem, cut, system); });
+  if (!(flags & HPF_NO_MEMORY)) flags |= join_all(false);
   if (problem.task == HPF_SCORE || flags & HPF_NO_MEMORY) return flags;
   flags |= sweep_all(Sweep::kSolvePieces);
-  for (int64_t system = 0; system < systems; ++system) finish_pieces(problem, cut, system);
-  return flags;
+  return flags & HPF_NO_MEMORY ? flags : flags | join_all(true);
 }
 
 }  // namespace
@@ -157,4 +174,14 @@ int hpf_run_cpu(const HpfProblem* pointer, int threads) {
   advise_output(problem, problem.extra);
   for (const HpfArray& rows : problem.rows) advise_output(problem, rows);
   return should_cut(problem) ? run_pieces(problem, threads) : run_systems(problem, threads);
+}
+
+int hpf_coupled_cpu(const HpfCoupled* pointer, int threads) {
+  constexpr int64_t kFewestEntriesToShare = 16384;
+  const HpfCoupled& problem = *pointer;
+  const CoupledLayout layout = plan_coupled(problem);
+  const int64_t entries = problem.series * layout.kept;
+  if (problem.kept && problem.task == HPF_COUPLED_SOLVE) advise_huge_pages(problem.kept, entries * sizeof(double));
+  return share_out(entries < kFewestEntriesToShare ? 1 : threads, problem.series, layout.size * sizeof(double),
+                   [&](void* memory, int64_t series) { return vector_path().run_coupled(problem, series, memory); });
 }

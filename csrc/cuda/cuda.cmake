@@ -104,8 +104,9 @@ function(add_cuda_kernels report)
   separate_arguments(more_flags NATIVE_COMMAND "$ENV{CUDAFLAGS}")
 
   message(STATUS "Compiling the kernels with ${toolkit}")
-  set(object "${CMAKE_CURRENT_BINARY_DIR}/cuda_kernels.o")
-  execute_process(COMMAND "${nvcc}" ${flags} ${more_flags} --verbose -c cuda/kernels.cu -o "${object}"
+  set(objects "${CMAKE_CURRENT_BINARY_DIR}/kernels.o" "${CMAKE_CURRENT_BINARY_DIR}/coupled.o")
+  execute_process(COMMAND "${nvcc}" ${flags} ${more_flags} --verbose -c cuda/kernels.cu cuda/coupled.cu
+                          --output-directory "${CMAKE_CURRENT_BINARY_DIR}"
                   WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
                   OUTPUT_VARIABLE log ERROR_VARIABLE log RESULT_VARIABLE failed)
   # Only nvcc knows where its runtime is, and it says so among the commands that it lists.
@@ -120,7 +121,7 @@ function(add_cuda_kernels report)
       set(${report} "${toolkit} lacks libcudart_static.a" PARENT_SCOPE)
       return()
     endif()
-    set(linked "${object}" "${runtime}" Threads::Threads ${CMAKE_DL_LIBS} rt)
+    set(linked ${objects} "${runtime}" Threads::Threads ${CMAKE_DL_LIBS} rt)
     file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/link_check.cpp" "int main() {}\n")
     try_compile(HPF_CUDA_LINKS "${CMAKE_CURRENT_BINARY_DIR}/link_check" "${CMAKE_CURRENT_BINARY_DIR}/link_check.cpp"
                 LINK_LIBRARIES ${linked} OUTPUT_VARIABLE log)

@@ -17,6 +17,6 @@ target_link_libraries(hpfilter_ops PUBLIC torch PRIVATE ${HPFILTER_LIBRARY})
 add_executable(fill fill.cpp)
 target_link_libraries(fill PRIVATE hpfilter_ops)
 if(NOT APPLE)
-  # Nothing calls the ops library by name: it registers its op when it loads, so the linker must keep it.
+  # Nothing calls the ops library by name: it registers its ops when it loads, so the linker must keep it.
   target_link_options(fill PRIVATE LINKER:--no-as-needed)
 endif()

@@ -15,7 +15,7 @@ _ASYMMETRY = 1e-5
 
 
 def solveh_banded(ab: Tensor, b: Tensor, *, lower: bool = False, check: bool = True) -> Tensor:
-    """Solve `A x = b` for symmetric positive definite `A`, differentiably in both.
+    """A banded Cholesky solve of `A x = b`, for symmetric positive definite `A`. It is differentiable in both.
 
     Args:
         ab: `[..., p + 1, T]`, the diagonals as SciPy stores them.
@@ -23,6 +23,8 @@ def solveh_banded(ab: Tensor, b: Tensor, *, lower: bool = False, check: bool = T
         lower: Whether `ab` holds the lower diagonals.
         check: False gives NaN for a matrix that is not positive definite, and never waits for a GPU.
 
+    >>> import torch
+    >>> from hpfilter_train import solveh_banded
     >>> ab = torch.tensor([[0.0, -1.0, -1.0], [2.0, 2.0, 2.0]])
     >>> solveh_banded(ab, torch.tensor([0.0, 0.0, 4.0]))
     tensor([1., 2., 3.])
@@ -67,8 +69,12 @@ def _one_batch_axis(matrices: Tensor, batch: torch.Size) -> Tensor:
 
 
 class BandedLinearSolver:
-    """`apply(alpha, DTD, W, X)` solves `(diag(W) + alpha · DTD) Z = X`, with gradients for all four.
+    """Banded penalised least squares. It assumes a symmetric, banded `DTD` and a positive definite system.
 
+    `apply(alpha, DTD, W, X)` solves `(diag(W) + alpha · DTD) Z = X`, with gradients for all four.
+
+    >>> import torch
+    >>> from hpfilter_train import BandedLinearSolver
     >>> D = torch.eye(3).diff(dim=0)
     >>> W = torch.tensor([[1.0, 0.0, 1.0]])
     >>> X = torch.tensor([[[0.0], [0.0], [4.0]]])

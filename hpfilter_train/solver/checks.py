@@ -1,9 +1,17 @@
-"""Names the bad value once a kernel has flagged one. None of this runs on good input."""
+"""Names a bad value. What a kernel checks is searched here only once it has flagged one."""
 
 import warnings
 from collections.abc import Sequence
+from numbers import Integral
 
 from torch import Tensor
+
+from hpfilter_train.solver.devices import nan_median
+
+
+def require_count(name: str, count: int, least: int) -> None:
+    if not isinstance(count, int | Integral) or isinstance(count, bool) or count < least:
+        raise ValueError(f"{name} is {count!r}. Give a whole number of at least {least}.")
 
 
 def reject(name: str, values: Tensor, bad: Tensor, remedy: str, rank: int | None = None) -> None:
@@ -51,7 +59,7 @@ def step_ratio(order: int) -> int:
 
 def warn_if_uneven(times: Tensor, order: int) -> None:
     steps = times.diff(dim=1)
-    ratio = float((steps.median(1).values / steps.amin(1)).max())
+    ratio = float((nan_median(steps) / steps.amin(1, keepdim=True)).max())
     if ratio > step_ratio(order):
         warnings.warn(
             f"times are very uneven: the median step is {ratio:.3g} times the smallest, so order {order} may lose its "

@@ -35,6 +35,39 @@ def moved(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
+def nan_median(values: Tensor) -> Tensor:
+    """The lower median along the second axis, without the NaNs. That axis is kept."""
+    if values.is_cpu:
+        return values.nanmedian(1, keepdim=True).values
+    # On CUDA, torch's own medians raise under `use_deterministic_algorithms`. Sorting puts the NaNs last.
+    middle = ((~values.isnan()).sum(1, keepdim=True) - 1).clamp_min(0) // 2
+    return values.sort(1).values.gather(1, middle)
+
+
+def driver_obstacle() -> str | None:
+    """Why torch cannot start the GPUs that it counts, and what would let it. None if it can, or counts none."""
+    if torch.cuda.device_count() == 0:
+        return None
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        reason = str(error).splitlines()[0].split(". ")[0].rstrip(".")
+        return (
+            f"torch, built for CUDA {torch.version.cuda}, cannot start the GPU: {reason}. Update the NVIDIA driver, or "
+            "install a torch built for a CUDA no newer than the one that nvidia-smi shows."
+        )
+    return None
+
+
+def describe(device: torch.device) -> str:
+    """The device, and the kernels that solve its tensors."""
+    on_cpu = f"the solver's {native.vector_path()} kernels"
+    if device.type == "cpu":
+        return f"cpu, with {on_cpu}"
+    name = f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device)
+    return f"{name}, with {on_cpu} on the CPU" if obstacle(device) else f"{name}, with the solver's CUDA kernels"
+
+
 @cache
 def obstacle(device: torch.device) -> str | None:
     """Why the kernels cannot run on an accelerator, and what would let them. None if they can."""

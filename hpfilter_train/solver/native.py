@@ -12,15 +12,19 @@ import torch  # before the library loads, so that the two share one OpenMP pool
 from torch import Tensor
 
 ABI = 1
-REVISION = 1
+REVISION = 2
 MAX_ORDER = 6
 MAX_PENALTIES = 6
 # HpfTask and HpfFlag.
 SOLVE, GRADIENTS, SCORE, VARIANCE, BANDED, ONE_SIDED, ONE_SIDED_GRADIENTS = range(7)
+COUPLED_SOLVE, COUPLED_GRADIENTS, COUPLED_POSTERIOR = range(3)
+COUPLED_GROUP = 8
 BAD_VALUE, UNEVEN, BAD_PIVOT, NO_MEMORY = 1, 2, 4, 8
 
 REINSTALL = "pip install --force-reinstall --no-deps --no-cache-dir ."
 _NAME = "libhpfilter_native"
+# Each with the function that sizes its workspace.
+_CUDA_LAUNCHERS = {"hpf_run_cuda": "hpf_cuda_workspace_bytes", "hpf_coupled_cuda": "hpf_coupled_cuda_workspace_bytes"}
 
 # HpfProblem holds only 64-bit fields: its settings, the orders, six arrays, and two arrays for each penalty.
 _SETTINGS = 9
@@ -60,9 +64,10 @@ def library() -> ctypes.CDLL:
         pointer = ctypes.c_void_p
         loaded.hpf_cuda_architectures.restype = ctypes.c_char_p
         loaded.hpf_cuda_probe.restype = ctypes.c_char_p
-        loaded.hpf_cuda_workspace_bytes.restype = ctypes.c_int64
-        loaded.hpf_run_cuda.restype = ctypes.c_char_p
-        loaded.hpf_run_cuda.argtypes = (pointer, pointer, pointer, ctypes.c_int, pointer)
+        for launcher, workspace_bytes in _CUDA_LAUNCHERS.items():
+            getattr(loaded, workspace_bytes).restype = ctypes.c_int64
+            getattr(loaded, launcher).restype = ctypes.c_char_p
+            getattr(loaded, launcher).argtypes = (pointer, pointer, pointer, ctypes.c_int, pointer)
     return loaded
 
 
@@ -84,7 +89,9 @@ def cuda_architectures() -> tuple[str, ...]:
 
 def cuda_error(index: int) -> str | None:
     """CUDA's name for the error that loading the kernels on a GPU gives, if it gives one."""
-    error = library().hpf_cuda_probe(index)
+    # The probe makes the GPU current, and this undoes that.
+    with torch.cuda.device(index):
+        error = library().hpf_cuda_probe(index)
     return None if error is None else error.decode()
 
 
@@ -136,7 +143,7 @@ def run(
         fields += _NO_ARRAY * (MAX_PENALTIES - len(tensors))
     problem = _PROBLEM.pack(*fields)
     if y.is_cuda:
-        return _run_cuda(problem, y.device, check)
+        return _run_cuda("hpf_run_cuda", problem, y.device, check)
     # On each call, since a forked DataLoader worker must stay on one thread.
     flags = library().hpf_run_cpu(problem, torch.get_num_threads())
     if flags & NO_MEMORY:
@@ -144,14 +151,50 @@ def run(
     return flags
 
 
-def _run_cuda(problem: bytes, device: torch.device, check: bool) -> int:
+def run_coupled(
+    task: int,
+    y: Tensor,
+    weights: Tensor,
+    alpha: Tensor,
+    filters: Tensor,
+    lengths: Tensor | None,
+    *,
+    out: Tensor | None,
+    rhs: Tensor | None = None,
+    kept: Tensor | None = None,
+    extra: Tensor | None = None,
+    dalpha: Tensor | None = None,
+    dfilters: Tensor | None = None,
+    check: bool = False,
+) -> int:
+    """Run a task of the coupled smoother, like `run`."""
+    if y.numel() == 0:
+        return 0
+    series, steps, channels = y.shape
+    draws = rhs.shape[1] // steps if task == COUPLED_POSTERIOR and rhs is not None else 0
+    lengths = None if lengths is None else lengths.long().expand(series, 1, 1).contiguous()
+    fields = [task, series, steps, channels, filters.shape[1] // channels - 1, draws]
+    fields += (0 if tensor is None else tensor.data_ptr() for tensor in (lengths, kept))
+    for tensor in (y, rhs, weights, alpha, filters, out, extra, dalpha, dfilters):
+        fields += _array_fields(tensor)
+    problem = struct.pack(f"{len(fields)}q", *fields)
+    if y.is_cuda:
+        return _run_cuda("hpf_coupled_cuda", problem, y.device, check)
+    flags = library().hpf_coupled_cpu(problem, torch.get_num_threads())
+    if flags & NO_MEMORY:
+        raise MemoryError(f"No memory is left to couple {channels} channels over {steps} steps. Use fewer of either.")
+    return flags
+
+
+def _run_cuda(launcher: str, problem: bytes, device: torch.device, check: bool) -> int:
+    launch, workspace_bytes = getattr(library(), launcher), getattr(library(), _CUDA_LAUNCHERS[launcher])
     with torch.cuda.device(device):
         # torch's allocator reuses these only in stream order, so they may be dropped before the kernel ends.
-        workspace = torch.empty(library().hpf_cuda_workspace_bytes(problem), dtype=torch.uint8, device=device)
+        workspace = torch.empty(workspace_bytes(problem), dtype=torch.uint8, device=device)
         flags = torch.zeros((), dtype=torch.int32, device=device) if check else None
         stream = torch.cuda.current_stream(device).cuda_stream
         address = None if flags is None else flags.data_ptr()
-        error = library().hpf_run_cuda(problem, workspace.data_ptr(), address, device.index, stream)
+        error = launch(problem, workspace.data_ptr(), address, device.index, stream)
     if error:
         raise RuntimeError(
             f"The banded solver failed to launch on {device}: {error.decode()}. It was built for "

@@ -23,11 +23,15 @@ def one_sided_smooth(
     order: int = 2,
     check: bool = True,
 ) -> Tensor:
-    """At each step, the last value of `whittaker_smooth` on the steps up to it. It takes linear time.
+    """The one-sided (causal) Whittaker smoother, under the assumptions of `whittaker_smooth`.
+
+    At each step it gives the last value of the fit to the steps up to it, in linear time.
 
     The arguments are those of `whittaker_smooth`, with a single order. The result is NaN before a series' first
     observation, and has gradients for `y`, `alpha` and `weights`.
 
+    >>> import torch
+    >>> from hpfilter_train.solver import one_sided_smooth
     >>> one_sided_smooth(torch.tensor([1.0, 2.0, torch.nan, 4.0, 12.0]), alpha=1e9)
     tensor([1.0000, 2.0000, 3.0000, 4.0000, 9.5500])
     """

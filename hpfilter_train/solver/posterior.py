@@ -29,12 +29,15 @@ def whittaker_posterior(
     order: Order = 2,
     check: bool = True,
 ) -> Posterior:
-    """The fit of `whittaker_smooth`, with `diag(A⁻¹)`, `w · diag(A⁻¹)` and `log det A`, in linear time.
+    """The Gaussian posterior of the Whittaker smoother, in linear time. It assumes noise of variance `1 / w`.
 
-    The variance is for noise of variance `1 / w`. `logdet` has the shape of `y` without time. It and `mean` are
+    With `A = W + Dᵀ diag(α) D`, `mean` is the fit of `whittaker_smooth`, `variance` is `diag(A⁻¹)`, `leverage` is
+    `w · diag(A⁻¹)`, and `logdet` is `log det A`, in the shape of `y` without time. `logdet` and `mean` are
     differentiable; a gradient through `variance` or `leverage` raises. With too few observations to fix the fit,
     `logdet` is −inf and the variance away from them is inf.
 
+    >>> import torch
+    >>> from hpfilter_train import whittaker_posterior
     >>> posterior = whittaker_posterior(torch.tensor([1.0, torch.nan, 3.0]), alpha=1.0, order=1)
     >>> posterior.variance
     tensor([0.7500, 1.0000, 0.7500])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hpfilter_train.solver import ops
-from hpfilter_train.solver.devices import moved, widest
+from hpfilter_train.solver.devices import moved, nan_median, widest
 from hpfilter_train.solver.registry import below_autograd
 from hpfilter_train.solver.system import System, in_rank, prepare, require_one_order
 
@@ -24,12 +24,16 @@ _NEWTON_WIDTHS = (0.1, 0.01)
 def select_alpha(
     y: Tensor, *, weights: float | Tensor | None = None, times: Tensor | None = None, order: int = 2
 ) -> Tensor:
-    """The REML alpha of each series and channel: float64, of `y`'s rank, ready to pass to `whittaker_smooth`.
+    """Restricted maximum likelihood (REML) for alpha. It assumes independent Gaussian noise of variance `σ² / weights`.
+
+    The result has one alpha for each series and channel: float64, of `y`'s rank, ready for `whittaker_smooth`.
 
     The search covers 1e-4 to 1e10, with time counted in the median step and weights in their mean, so the units of
     neither change the fit. It takes the upper end for a series with at most `order + 1` observations, and for one
     that is a polynomial below the order. The result has no gradient, and is float32 on Apple's GPUs.
 
+    >>> import torch
+    >>> from hpfilter_train import select_alpha
     >>> steps = torch.arange(200.0)
     >>> y = (steps / 20).sin() + 0.1 * (steps**2).sin()
     >>> 100 < float(select_alpha(y)) < 10_000
@@ -60,7 +64,7 @@ def _median_step(times: Tensor, observed: Tensor) -> Tensor:
         # Steps after a series' last observation may be padding, which must not move the search.
         needed = observed.any(2, keepdim=True).flip(1).cumsum(1).flip(1)[:, 1:] > 0
         steps = steps.where(needed, math.nan)
-    return steps.nanmedian(1, keepdim=True).values.nan_to_num(1.0)
+    return nan_median(steps).nan_to_num(1.0)
 
 
 def _select(y: Tensor, system: System, epsilon: float) -> Tensor:

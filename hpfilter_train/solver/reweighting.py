@@ -7,7 +7,7 @@ from torch import Tensor
 
 from hpfilter_train.solver import ops
 from hpfilter_train.solver.derivatives import solve
-from hpfilter_train.solver.devices import widest
+from hpfilter_train.solver.devices import nan_median, widest
 from hpfilter_train.solver.registry import below_autograd
 from hpfilter_train.solver.reml import best_alpha
 from hpfilter_train.solver.system import System, in_rank, like_given, prepare, require_one_order
@@ -47,14 +47,17 @@ def reweighted_smooth(
     times: Tensor | None = None,
     order: int = 2,
 ) -> Reweighted:
-    """`whittaker_smooth` with less weight on outliers. Gradients treat the final weights as constants.
+    """Iteratively reweighted least squares with Tukey's biweight. It assumes one level of noise for each series.
 
-    Each observation is judged by how well the others predict it, against one level of noise for its series.
+    This is `whittaker_smooth` with less weight on each observation that the others predict badly. Gradients treat the
+    final weights as constants.
 
     Args:
         alpha: By default it is chosen for each series and channel, by REML on the reweighted observations.
-        envelope: "upper" distrusts only values below the fit, such as cloud dips, and "lower" only those above it.
+        envelope: "upper" down-weights only values below the fit, such as cloud dips, and "lower" only those above it.
 
+    >>> import torch
+    >>> from hpfilter_train.solver import reweighted_smooth
     >>> y = torch.arange(12.0)
     >>> y[5] = 100
     >>> result = reweighted_smooth(y, alpha=10.0)
@@ -103,7 +106,7 @@ class _Judge:
             residuals.mul_(_TRUSTED_SIGN[self.envelope])
             noise = residuals.where(self.shows_noise & (residuals >= 0), torch.nan)
             doubt = residuals.clamp_max_(0)
-        deviation = _DEVIATION_PER_MEDIAN * noise.nanmedian(1, keepdim=True).values
+        deviation = _DEVIATION_PER_MEDIAN * nan_median(noise)
         rounding = _ROUNDING_ERRORS * self.epsilon * self.magnitudes.where(system.weights > 0, 0).amax(1, keepdim=True)
         limit = cutoff * deviation + rounding
         trust = doubt.div_(limit).square_().neg_().add_(1).clamp_min_(0).square_().nan_to_num_(1.0)

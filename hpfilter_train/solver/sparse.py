@@ -20,11 +20,13 @@ _SINGULAR_GROWTH = 1e15
 
 
 def sparse_solve(A: Tensor, b: Tensor) -> Tensor:
-    """Solve `A x = b` for a square COO or CSR matrix and `b [n]` or `[n, k]`, by sparse LU.
+    """A sparse LU solve of `A x = b`, for a square, non-singular COO or CSR matrix and `b [n]` or `[n, k]`.
 
     On a GPU it uses CuPy if that is installed, else SciPy on the CPU.
     The gradient of `A` is sparse, with `A`'s pattern. A singular matrix raises `torch.linalg.LinAlgError`.
 
+    >>> import torch
+    >>> from hpfilter_train import sparse_solve
     >>> A = torch.tensor([[2.0, 1.0], [0.0, 4.0]]).to_sparse()
     >>> sparse_solve(A, torch.tensor([4.0, 8.0]))
     tensor([1., 2.])

@@ -124,7 +124,7 @@ def _as_cube(tensor: Tensor) -> Tensor:
     return tensor.unsqueeze(2) if tensor.ndim == 2 else tensor.reshape(1, -1, 1)
 
 
-def _beside(y: Tensor, name: str, value: Tensor | ArrayLike) -> Tensor:
+def beside(y: Tensor, name: str, value: Tensor | ArrayLike) -> Tensor:
     """`value` as a tensor of real numbers on the device of `y`."""
     if not isinstance(value, Tensor):
         if isinstance(value, _Array):
@@ -144,7 +144,7 @@ def _coefficient(name: str, value: float | Tensor, y: Tensor, steps: int) -> tup
     """The weights or one alpha in 3-D, and the rank in which it was given."""
     if isinstance(value, float | int | Real):
         return y.new_full((1, 1, 1), value, dtype=widest(y.device)), 0
-    tensor = _beside(y, name, value)
+    tensor = beside(y, name, value)
     full = (steps,) if y.ndim == 1 else (y.shape[0], steps, *y.shape[2:])
     rank_fits = tensor.ndim in (0, y.ndim) or (tensor.ndim, y.ndim) == (2, 3)
     if not rank_fits or any(size != 1 and size != whole for size, whole in zip(tensor.shape, full, strict=False)):
@@ -161,7 +161,7 @@ def _coefficient(name: str, value: float | Tensor, y: Tensor, steps: int) -> tup
 
 def _times(given: Tensor, y: Tensor) -> tuple[Tensor, int]:
     """The times in 3-D, and the rank in which they were given."""
-    times = _beside(y, "times", given)
+    times = beside(y, "times", given)
     series, steps = (1, y.shape[0]) if y.ndim == 1 else y.shape[:2]
     rank_fits = 1 <= times.ndim <= min(y.ndim, 2)
     if not rank_fits or times.shape[-1] != steps or times.shape[:-1] not in ((), (1,), (series,)):

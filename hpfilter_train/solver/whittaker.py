@@ -3,10 +3,8 @@
 import math
 from collections.abc import Sequence
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from hpfilter_train.solver.checks import reject_alpha
 from hpfilter_train.solver.derivatives import solve
 from hpfilter_train.solver.one_sided import one_sided_smooth
 from hpfilter_train.solver.system import (
@@ -31,7 +29,9 @@ def whittaker_smooth(
     check: bool = True,
     lengths: Tensor | Sequence[int] | None = None,
 ) -> Tensor:
-    """The `z` that minimises `Σ w (y − z)² + Σ α (D z)²`, differentiable in `y`, `alpha` and `weights`.
+    """The Whittaker–Henderson smoother. It assumes independent noise around a curve whose differences are small.
+
+    It returns the `z` that minimises `Σ w (y − z)² + Σ α (D z)²`, differentiable in `y`, `alpha` and `weights`.
 
     Args:
         y: `[T]`, `[B, T]` or `[B, T, C]`. NaN is missing, whatever its weight.
@@ -45,6 +45,8 @@ def whittaker_smooth(
 
     A series with no observation gives NaN, and one with fewer than `order` the lowest polynomial through them.
 
+    >>> import torch
+    >>> from hpfilter_train import whittaker_smooth
     >>> whittaker_smooth(torch.tensor([1.0, torch.nan, 3.0, 4.0]), alpha=10.0)
     tensor([1., 2., 3., 4.])
     """
@@ -56,11 +58,13 @@ def whittaker_smooth(
 
 
 def hpfilter(y: Tensor, alpha: float | Tensor = 1600, *, one_sided: bool = False) -> tuple[Tensor, Tensor]:
-    """`(cycle, trend)` of the Hodrick–Prescott filter, as tensors, in the order in which statsmodels returns them.
+    """The Hodrick–Prescott filter, for evenly spaced steps: `(cycle, trend)` as tensors, in statsmodels' order.
 
-    `y` is as for `whittaker_smooth`, or a pandas Series, whose steps count as even. `one_sided` estimates each step
-    from it and the steps before it alone. `hpfilter_train.filters.hpfilter` returns pandas and NumPy objects instead.
+    `y` is as for `whittaker_smooth`, or a pandas Series. `one_sided` estimates each step from it and the steps before
+    it alone. `hpfilter_train.filters.hpfilter` returns pandas and NumPy objects instead.
 
+    >>> import torch
+    >>> from hpfilter_train import hpfilter
     >>> cycle, trend = hpfilter(torch.tensor([1.0, 3.0, 2.0, 4.0]))
     >>> trend.round(decimals=1)
     tensor([1.3000, 2.1000, 2.9000, 3.7000])
@@ -71,10 +75,13 @@ def hpfilter(y: Tensor, alpha: float | Tensor = 1600, *, one_sided: bool = False
 
 
 def alpha_for_period(period: float, *, order: int = 2, step: float = 1.0) -> float:
-    """The alpha at which the smoother keeps half of a cycle of length `period`, and more of any longer one.
+    """The alpha for a cut-off period, from the smoother's frequency response. It assumes evenly spaced observations.
+
+    The smoother then keeps half of a cycle of length `period`, and more of any longer one.
 
     `period` and `step`, the usual time between observations of weight 1, are in the unit of `times`.
 
+    >>> from hpfilter_train.solver import alpha_for_period
     >>> round(alpha_for_period(39.7))  # quarters
     1601
     """
@@ -87,36 +94,3 @@ def alpha_for_period(period: float, *, order: int = 2, step: float = 1.0) -> flo
     # A difference multiplies the cycle's amplitude by this, and the gain is 1 / (1 + alpha · this^(2·order)).
     amplification = 2 * math.sin(math.pi * step / period) / step
     return amplification ** (-2 * order)
-
-
-class WhittakerSmoother(nn.Module):
-    """`whittaker_smooth` with a learnable `log_alpha`: a scalar, or one for each order of a tuple.
-
-    >>> smoother = WhittakerSmoother(alpha=10.0)
-    >>> smoother(torch.tensor([1.0, 3.0, 2.0, 4.0])).square().sum().backward()
-    >>> bool(smoother.log_alpha.grad < 0)
-    True
-    """
-
-    def __init__(self, alpha: float | Sequence[float] = 1600, order: Order = 2, *, check: bool = True) -> None:
-        super().__init__()
-        start = torch.as_tensor(alpha, dtype=torch.float64).detach()
-        count = len(as_orders(order))
-        shape = (count,) if isinstance(order, Sequence) else ()
-        if start.numel() != count:
-            raise ValueError(f"alpha does not match order={order!r}. Give one number for each order.")
-        reject_alpha("alpha", start)
-        self.order = order
-        self.check = check
-        self.log_alpha = nn.Parameter(start.log().reshape(shape).to(torch.get_default_dtype()))
-
-    @property
-    def alpha(self) -> Tensor:
-        return self.log_alpha.exp()
-
-    def forward(self, y: Tensor, weights: Tensor | None = None, times: Tensor | None = None) -> Tensor:
-        alpha = self.alpha.unbind() if self.log_alpha.ndim else self.alpha
-        return whittaker_smooth(y, alpha, weights=weights, times=times, order=self.order, check=self.check)
-
-    def extra_repr(self) -> str:
-        return f"order={self.order}"

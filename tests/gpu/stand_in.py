@@ -13,8 +13,10 @@ _CPU = torch.device("cpu")
 
 
 class Remote(torch.Tensor):
+    has_float64 = False
+
     def __new__(cls, values):
-        if values.dtype == torch.float64:
+        if values.dtype == torch.float64 and not cls.has_float64:
             raise TypeError("This device has no float64.")
         layout = {"strides": values.stride(), "storage_offset": values.storage_offset()}
         tensor = cls._make_wrapper_subclass(cls, values.shape, dtype=values.dtype, device=DEVICE, **layout)
@@ -34,6 +36,8 @@ class Remote(torch.Tensor):
 
 class StandIn(TorchDispatchMode):
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if func is torch.ops.aten._pin_memory.default:
+            return args[0].clone()
         kwargs = dict(kwargs or {})
         tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
         remote = any(tensor.is_meta for tensor in tensors)

@@ -114,7 +114,7 @@ def test_kernels_that_cannot_run_give_way_to_the_cpu_with_one_warning(monkeypatc
 
 @pytest.mark.skipif(torch.cuda.is_available() or not native.cuda_architectures(), reason="needs kernels, and no GPU")
 def test_the_real_library_says_that_its_kernels_cannot_run_here():
-    assert native.cuda_error(0).startswith("cudaError")
+    assert native.library().hpf_cuda_probe(0).startswith(b"cudaError")
 
 
 @pytest.mark.parametrize("has_cupy", [False, True])

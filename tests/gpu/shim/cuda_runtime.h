@@ -2,8 +2,9 @@
 // A block's threads are host threads that meet at a barrier, and blocks run one after another.
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
-#include <barrier>
 #include <cstdint>
 #include <cstdlib>
 #include <thread>
@@ -28,13 +29,17 @@ enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorInvalidDevice };
 
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;
+  size_t dynamicSmemBytes;
   cudaStream_t stream;
 };
 
 inline thread_local dim3 threadIdx, blockIdx, gridDim;
-inline thread_local std::barrier<>* block_barrier;
+// Unlike std::barrier, it does not spin, which is slow with far more threads than cores.
+inline thread_local pthread_barrier_t* block_barrier;
+inline thread_local double* block_memory;
 
-inline void __syncthreads() { block_barrier->arrive_and_wait(); }
+inline double* dynamic_shared_memory() { return block_memory; }
+inline void __syncthreads() { pthread_barrier_wait(block_barrier); }
 inline void atomicOr(int* address, int bits) { std::atomic_ref<int>(*address) |= bits; }
 inline cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; }
 
@@ -59,16 +64,21 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel kernel, 
   const unsigned blocks = config->gridDim.x, width = config->blockDim.x;
   if (blocks < 1 || blocks > INT32_MAX || width < 1 || width > 1024 || (sizeof(Arguments) + ...) > 4096)
     return cudaErrorInvalidValue;
-  std::barrier<> barrier(width);
+  if (config->dynamicSmemBytes > 48 * 1024) return cudaErrorInvalidValue;
+  std::vector<double> shared(config->dynamicSmemBytes / sizeof(double), __builtin_nan(""));
+  pthread_barrier_t barrier;
+  pthread_barrier_init(&barrier, nullptr, width);
   std::vector<std::jthread> threads;
   for (unsigned thread = 0; thread < width; ++thread)
     threads.emplace_back([&, thread] {
-      threadIdx = thread, gridDim = blocks, block_barrier = &barrier;
+      threadIdx = thread, gridDim = blocks, block_barrier = &barrier, block_memory = shared.data();
       for (unsigned block = 0; block < blocks; ++block) {
         blockIdx = block;
         kernel(arguments...);
         __syncthreads();
       }
     });
+  threads.clear();
+  pthread_barrier_destroy(&barrier);
   return cudaSuccess;
 }
