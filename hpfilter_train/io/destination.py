@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hpfilter_train.atomic import move_into_place, staging
+from hpfilter_train.atomic import locked, move_into_place, staging
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io import overwriting
-from hpfilter_train.io.formats import SUFFIXES, CubeFormat, cube_format, format_of, geotiff, table_format
+from hpfilter_train.io.cubes.rasters.paths import common_folder, companions, layer_files
+from hpfilter_train.io.formats import SUFFIXES, CubeFormat, cube_format, format_of, table_format
 from hpfilter_train.io.layers import Layers, Summary
 from hpfilter_train.io.options import ReadOptions
 from hpfilter_train.io.overwriting import real_path
@@ -40,7 +42,7 @@ class Destination:
         self._require_fitting_format(paths[0])
         self._inputs = files_read(paths, options)
         if self._is_folder():
-            if len(paths) > 1 and real_path(self.path) == real_path(geotiff.common_folder(paths)):
+            if len(paths) > 1 and real_path(self.path) == real_path(common_folder(paths)):
                 raise InputError(f"Writing {self.path} would change the input {paths[0]}. Choose another output.")
             overwriting.require_writable_inside(self.path, self._inputs, self.overwrite)
         else:
@@ -63,7 +65,10 @@ class Destination:
 
     def _publish(self, targets: dict[Path, Path]) -> None:
         # Both a job that creates a folder and one that finds it must wait at the same lock.
-        with overwriting.taking_turns(real_path(self.path).parent):
+        with ExitStack() as held:
+            # Where the folder cannot be locked, only the moment between the check and the rename is unguarded.
+            with suppress(OSError):
+                held.enter_context(locked(real_path(self.path).parent, wait=True))
             stale = self._stale_companions(targets.values())
             overwriting.require_apart([*targets.values(), *stale], self._inputs)
             for staged, target in targets.items():
@@ -79,8 +84,8 @@ class Destination:
         written = set(targets)
         # It looks beside the name that it is given, which may be a link.
         names = written if self._is_folder() else written | set(self._named_files())
-        companions = {real_path(one.parent) / one.name for name in names for one in geotiff.companions(name)}
-        return sorted(path for path in companions - written if path.is_file())
+        beside = {real_path(one.parent) / one.name for name in names for one in companions(name)}
+        return sorted(path for path in beside - written if path.is_file())
 
     def _require_fitting_format(self, source: Path) -> None:
         source_format = format_of(source)
@@ -104,7 +109,7 @@ class Destination:
         return not self.path.suffix or self.path.is_dir()
 
     def _named_files(self) -> list[Path]:
-        return [self.path, *geotiff.layer_files(self.path, self.layers.suffixes)]
+        return [self.path, *layer_files(self.path, self.layers.suffixes)]
 
     def _workplace(self) -> Path:
         """The folder in which the output is staged. An existing one may be a mount, or lie in a read-only folder."""

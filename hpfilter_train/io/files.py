@@ -1,15 +1,17 @@
 """From a path or pattern to its content, and from content to a Source."""
 
 import glob
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from pathlib import Path
 
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError
+from hpfilter_train.io.cubes.rasters.paths import READ_SUFFIXES
 from hpfilter_train.io.cubes.stored import StoredCube
-from hpfilter_train.io.formats import SUFFIXES, CubeFormat, format_of, geotiff, netcdf, parquet, zarr_store
+from hpfilter_train.io.formats import SUFFIXES, CubeFormat, format_of, netcdf, parquet, zarr_store
 from hpfilter_train.io.options import ReadOptions, shorten
+from hpfilter_train.io.problems import reading
+from hpfilter_train.io.repeats import combined_by_kind
 from hpfilter_train.io.samples import training_sample
 from hpfilter_train.io.source import Source
 from hpfilter_train.io.tables.joining import joined
@@ -76,35 +78,13 @@ def _rasters_among(paths: list[Path]) -> list[Path]:
 
 
 def _is_raster(path: Path) -> bool:
-    return path.suffix.lower() in geotiff.READ_SUFFIXES
+    # Sentinel-2's masks in QI_DATA are no bands, and their names hold no date.
+    return path.suffix.lower() in READ_SUFFIXES and not path.name.startswith("MSK_")
 
 
 def _visible_in(folder: Path) -> list[Path]:
     with reading(folder):
         return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-
-
-@contextmanager
-def reading(what: str | Path) -> Iterator[None]:
-    """Each library has its own errors for a damaged file."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        raise InputError(
-            f"Cannot read {what}: {_reason(error)}. Check that it is complete, readable and of the format that its "
-            "name says."
-        ) from error
-
-
-def _reason(error: BaseException) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror
-    # rasterio only points to GDAL's own error.
-    if error.__cause__ is not None and "previous exception" in str(error):
-        return _reason(error.__cause__)
-    return (str(error).strip() or repr(error)).splitlines()[0].rstrip(".")
 
 
 def read_files(paths: list[Path], options: ReadOptions, notes: list[str]) -> Content:
@@ -130,12 +110,12 @@ def names_in(content: Content) -> list[Hashable]:
 def interpret(content: Content, options: ReadOptions, notes: list[str]) -> Source:
     """Give the columns or variables their roles. What had to be guessed is added to `notes`."""
     if isinstance(content, Sheet):
-        return TableSource(Table(content, options, notes))
+        return combined_by_kind(TableSource(Table(content, options, notes)))
     # These need the geo extra.
     from hpfilter_train.io.cubes.cube import Cube
     from hpfilter_train.io.cubes.source import CubeSource
 
-    return CubeSource(Cube(content, options, notes))
+    return combined_by_kind(CubeSource(Cube(content, options, notes)))
 
 
 def describe_guesses(notes: list[str]) -> str:

@@ -10,11 +10,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from hpfilter_train.errors import InputError
-from hpfilter_train.io.cubes.stored import find_time
 from hpfilter_train.io.files import Content, interpret
 from hpfilter_train.io.options import ReadOptions
 from hpfilter_train.io.source import Filled, Source
-from hpfilter_train.io.tables.sheet import Sheet, require_rows
+from hpfilter_train.io.tables.sheet import Sheet, free_name, require_rows
 from hpfilter_train.io.tables.source import FilledTable
 from hpfilter_train.io.tables.time_columns import has_time
 
@@ -61,12 +60,6 @@ def adapt(
     )
 
 
-def _free_name(name: str, taken: pd.Index) -> str:
-    while name in taken:
-        name += "_"
-    return name
-
-
 def _frame(data: pd.DataFrame, options: ReadOptions, notes: list[str], channels: Sequence[str] = ()) -> Adapted:
     """Columns that are known to be `channels` are never taken for the time, whatever they are called."""
     require_rows(data, "The DataFrame")
@@ -81,8 +74,13 @@ def _frame(data: pd.DataFrame, options: ReadOptions, notes: list[str], channels:
         if len(levels) == 1 and data.index.dtype.kind in "iufMm":
             sheet.defaults["time"] = list(levels)
     others = replace(sheet, frame=sheet.frame.drop(columns=list(channels)))
-    if options.time is None and "time" not in sheet.defaults and not has_time(others, options):
-        name = _free_name("step", frame.columns)
+    if (
+        options.time is None
+        and options.pivot is None
+        and "time" not in sheet.defaults
+        and not has_time(others, options)
+    ):
+        name = free_name("step", frame.columns)
         counts_time = data.index.dtype.kind in "iuf" and data.index.is_unique
         is_own_index = counts_time and not isinstance(data.index, pd.RangeIndex)
         notes.append("time is the index" if is_own_index else "time is the order of the rows")
@@ -93,8 +91,10 @@ def _frame(data: pd.DataFrame, options: ReadOptions, notes: list[str], channels:
     def restore(filled: Filled) -> pd.DataFrame:
         assert isinstance(filled, FilledTable)
         result = filled.frame(frame, as_text=False)
-        if filled.grid_rows is None:
-            result = result.drop(columns=list(levels)).set_axis(data.index)
+        has_new_rows = filled.table.pivot is not None and not (filled.has_own_rows and len(result) == len(data))
+        if filled.grid_rows is None and not has_new_rows:
+            index = data.index if filled.table.wide is not None else data.index[filled.rows_returned]
+            result = result.drop(columns=list(levels)).set_axis(index)
             return result.set_axis(data.columns, axis=1) if list(result) == list(data) else result
         kept = [name for name in levels if name in result]
         if kept:
@@ -112,16 +112,16 @@ def _index_levels(data: pd.DataFrame) -> dict[Hashable, pd.Index]:
         if isinstance(level, pd.PeriodIndex):
             level = level.to_timestamp()
         if name is None and level.dtype.kind in "Mm":
-            name = _free_name("time", data.columns.append(pd.Index(list(levels))))
+            name = free_name("time", data.columns.append(pd.Index(list(levels))))
         elif name is None and data.index.nlevels > 1:
-            name = _free_name(f"level{position}_id", data.columns)
+            name = free_name(f"level{position}_id", data.columns)
         if name is not None and name not in data.columns:
             levels[name] = level
     return levels
 
 
 def _column(data: pd.Series, options: ReadOptions, notes: list[str]) -> Adapted:
-    name = _free_name(UNNAMED if data.name is None else str(data.name), pd.Index(data.index.names))
+    name = free_name(UNNAMED if data.name is None else str(data.name), pd.Index(data.index.names))
     adapted = _frame(data.to_frame(name), options, notes, channels=[name])
 
     def restore(filled: Filled) -> pd.Series | pd.DataFrame:
@@ -145,7 +145,7 @@ def _array(data: ArrayLike, times: ArrayLike | None, names: Sequence[str]) -> Ad
         )
     channels = list(names) or [f"channel{index}" for index in range(width)]
     frame = pd.DataFrame(cube.reshape(-1, width), columns=channels)
-    series_name, time_name = _free_name("series", frame.columns), _free_name("times", frame.columns)
+    series_name, time_name = free_name("series", frame.columns), free_name("times", frame.columns)
     frame[series_name] = np.arange(count).repeat(steps)
     frame[time_name] = _times_of_rows(times, count, steps)
     defaults = {"time": [time_name], "id": [series_name], "channels": channels, "date_format": "number"}
@@ -153,17 +153,23 @@ def _array(data: ArrayLike, times: ArrayLike | None, names: Sequence[str]) -> Ad
     def restore(filled: Filled) -> np.ndarray | dict[str, np.ndarray]:
         assert isinstance(filled, FilledTable)
         if filled.grid_rows is not None:
-            raise InputError("An array cannot carry the times of a new grid. Pass a pandas object, or leave out every.")
+            raise InputError("An array cannot carry new times. Pass a pandas object, or leave out every, sum and mean.")
         result = filled.frame(frame, as_text=False)
-        values = result[channels].to_numpy(array.dtype, copy=True).reshape(array.shape)
+        counts = np.bincount(result[series_name], minlength=count)
+        if np.ptp(counts):
+            raise InputError(
+                "These series have unequal numbers of steps since then. Pass a DataFrame, or leave out since."
+            )
+        outer = (count, -1) if array.ndim == 3 else (-1,)
+        values = result[channels].to_numpy(array.dtype, copy=True).reshape(*outer, *([width] if array.ndim > 1 else []))
         if isinstance(data, np.ma.MaskedArray):
             values = np.ma.masked_invalid(values)
         if not filled.written.added:
             return values
         layers = {"values": values}
         for suffix, cells in filled.written.added.items():
-            shape = (steps,) if array.ndim == 1 else (*array.shape[:-1], -1)
-            layers[suffix.removeprefix("_")] = cells.reshape(shape)
+            shape = values.shape if array.ndim == 1 else (*values.shape[:-1], -1)
+            layers[suffix.removeprefix("_")] = cells[filled.rows_returned].reshape(shape)
         return layers
 
     return Adapted(Sheet(frame, np.tile(np.arange(steps), count), defaults=defaults), restore)
@@ -195,6 +201,7 @@ def _times_of_rows(times: ArrayLike | None, count: int, steps: int) -> ArrayLike
 def _dataset(data: "xr.Dataset", options: ReadOptions, notes: list[str]) -> Adapted:
     from hpfilter_train.io.cubes.filled import FilledCube
     from hpfilter_train.io.cubes.running import running
+    from hpfilter_train.io.cubes.times import find_time
 
     def restore(filled: Filled) -> object:
         assert isinstance(filled, FilledCube)

@@ -10,6 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from hpfilter_train.checks import require_count
 from hpfilter_train.data.series import Step
 from hpfilter_train.errors import InputError, spelled
 
@@ -18,6 +19,8 @@ Listed = str | float | Iterable[object]
 Name = TypeVar("Name", bound=Hashable)
 
 MOST_NAMES_SHOWN = 40
+# The config keys that name a run's files: those to train on, and those that are held out whole.
+PATH_KEYS = ("path", "validation_path", "test_path")
 DECIMAL_MARKS = {"point": "point", ".": "point", "comma": "comma", ",": "comma"}
 
 
@@ -32,15 +35,20 @@ class ReadOptions:
 
     time: Listed | None = option("the time column or dimension; or several columns, such as date,hour")
     id: Listed | None = option("the column or columns that tell series apart; none for a single series")
+    pivot: str | Mapping[str, str] | None = option(
+        "a long table's column of parameters, which become channels, and that of their values: Parameter=Value"
+    )
     channels: Listed | None = option("what to fill, such as B3,B4 or 'B*'; by default everything numeric")
-    covariates: Listed | None = option("inputs of a model that are not filled")
+    covariates: Listed | None = option("what helps to fill the channels, and is not filled itself")
+    categories: Listed | None = option("covariates whose numbers are classes, such as a land cover; text always is")
     missing: Listed | None = option(
         "numbers or words that mean missing, such as -9999, or wave=99 for one channel; none if such numbers are real"
     )
+    valid: Listed | None = option("count readings outside these limits as missing, such as co=0:50,t=-40:60")
     quality: Listed | None = option(
         "the quality layer, with --clear or --bad-bits; or one for each: NEE=NEE_QC,LE=LE_QC"
     )
-    clear: Listed | None = option("its good classes, such as 4,5,6,7")
+    clear: Listed | None = option("its good classes, such as 4,5,6,7; or its good grades, such as '>0.6'")
     bad_bits: Listed | None = option("its bits that reject a cell, counted from 0, such as 3,5")
     where: str | Sequence[str] | None = option(
         "use and fill only these rows, such as 'SATELLITE=LANDSAT_8 and CLOUD_COVER<50'"
@@ -54,8 +62,14 @@ class ReadOptions:
     )
     decimal: str | None = option("the decimal mark: point or comma")
     sheet: str | None = option("the worksheet of an xlsx file")
+    header: int | None = option("the header's row, counted from 1; 0 for none", int)
+    timezone: str | None = option("the zone of local times that repeat an hour in autumn, such as Europe/Berlin")
+    harmonised: bool | None = option("Sentinel-2 scenes from before and after baseline 04.00 share one offset", bool)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "harmonised", self.harmonised or None)
+        if self.header is not None:
+            require_count(spelled("header"), self.header, 0)
         if self.quality is None and (self.clear is not None or self.bad_bits is not None):
             raise InputError(
                 "Classes or bits are given, but not the layer that holds them. Name it with "
@@ -77,6 +91,12 @@ class ReadOptions:
             if name in self.given():
                 raise InputError(f"{spelled(name)} does not apply, since {because}. Leave it out.")
 
+    def covariates_among(self, names: Sequence[Name]) -> tuple[list[Name], list[Name]]:
+        """All covariates, and those that are named as categories."""
+        categories = [] if is_none(self.categories) else match_names(self.categories, names, spelled("categories"))
+        covariates = match_names(self.covariates, names, spelled("covariates"))
+        return list(dict.fromkeys([*covariates, *categories])), categories
+
     @property
     def quality_layers(self) -> list[str]:
         """The layers as `quality` names them, without their channels."""
@@ -84,7 +104,7 @@ class ReadOptions:
 
     @property
     def missing_numbers(self) -> list[float]:
-        """The stand-ins that hold for every channel."""
+        """The missing-value codes that hold for every channel."""
         return [float(item) for channel, item in per_channel(self.missing) if channel is None and is_number(item)]
 
 
@@ -120,6 +140,11 @@ def per_channel(value: object) -> list[tuple[str | None, str]]:
         else:
             pairs.append((None, item))
     return pairs
+
+
+def as_item(name: object) -> str:
+    """A name for a list in an option, where a comma would split it."""
+    return re.sub(r"[,\[\]]", "?", str(name)) if "," in str(name) else str(name)
 
 
 def is_number(text: str) -> bool:

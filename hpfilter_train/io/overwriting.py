@@ -1,10 +1,8 @@
 """Checks that writing to a path will lose nothing: no input, no old output, and no result of another job."""
 
-import fcntl
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from hpfilter_train.errors import InputError, spelled
@@ -84,18 +82,6 @@ def require_untouched(target: Path, since: int, overwrite: bool) -> None:
             f"{target} was written by another job while this one ran, and is left as it is. Give each job its own "
             "output."
         )
-
-
-@contextmanager
-def taking_turns(folder: Path) -> Iterator[None]:
-    """One job at a time checks and renames in `folder`. The lock leaves no file, and ends with its process."""
-    with ExitStack() as held:
-        # Where the folder cannot be locked, only the moment between the check and the rename is unguarded.
-        with suppress(OSError):
-            descriptor = os.open(folder, os.O_RDONLY)
-            held.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
 
 
 def real_path(path: Path) -> Path:

@@ -1,5 +1,6 @@
 """The published imputation benchmarks, read from the files that their authors distribute."""
 
+import csv
 import glob
 import tarfile
 from collections.abc import Iterator
@@ -31,11 +32,15 @@ def _reading(path: str, expected: str) -> Iterator[None]:
 
 
 def load_etth1(path: str) -> Series:
-    """One series of a transformer's hourly loads and oil temperature.
+    """ETTh1: one series of a transformer's hourly loads and oil temperature.
 
-    >>> rows = [",".join(["date", *ETT]), "2016-07-01 00:00" + ",1" * 7, "2016-07-01 01:00" + ",2" * 7]
-    >>> _ = Path("ETTh1.csv").write_text("\\n".join(rows))
-    >>> load_etth1("ETTh1.csv").values.shape
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> from hpfilter_train.data import load_etth1
+    >>> path = Path(tempfile.mkdtemp(), "ETTh1.csv")
+    >>> rows = ["date,HUFL,HULL,MUFL,MULL,LUFL,LULL,OT", "2016-07-01 00:00" + ",1" * 7, "2016-07-01 01:00" + ",2" * 7]
+    >>> _ = path.write_text("\\n".join(rows))
+    >>> load_etth1(str(path)).values.shape
     (1, 2, 7)
     """
     import pandas as pd
@@ -46,11 +51,16 @@ def load_etth1(path: str) -> Series:
 
 
 def load_beijing(path: str) -> Series:
-    """One series with the stations side by side.
+    """Beijing's multi-site air quality: one series with the stations side by side.
 
-    >>> header = ",".join(["station", "year", "month", "day", "hour", *BEIJING])
-    >>> _ = Path("east.csv").write_text("\\n".join([header, *(f"East,2013,3,1,{hour}" + ",1" * 11 for hour in (0, 1))]))
-    >>> load_beijing(".").channels[0]
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> from hpfilter_train.data import load_beijing
+    >>> folder = tempfile.mkdtemp()
+    >>> header = "station,year,month,day,hour,PM2.5,PM10,SO2,NO2,CO,O3,TEMP,PRES,DEWP,RAIN,WSPM"
+    >>> rows = [f"East,2013,3,1,{hour}" + ",1" * 11 for hour in (0, 1)]
+    >>> _ = Path(folder, "east.csv").write_text("\\n".join([header, *rows]))
+    >>> load_beijing(folder).channels[0]
     'East PM2.5'
     """
     import pandas as pd
@@ -67,10 +77,15 @@ def load_beijing(path: str) -> Series:
 
 
 def load_physionet2012(path: str) -> Series:
-    """Hourly means of each stay's first 48 hours.
+    """The PhysioNet Challenge 2012: hourly means of each stay's first 48 hours.
 
-    >>> _ = Path("132539.txt").write_text("Time,Parameter,Value\\n00:07,HR,70\\n00:37,HR,80\\n")
-    >>> float(load_physionet2012(".").values[0, 0, PHYSIONET.index("HR")])
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> from hpfilter_train.data import load_physionet2012
+    >>> folder = tempfile.mkdtemp()
+    >>> _ = Path(folder, "132539.txt").write_text("Time,Parameter,Value\\n00:07,HR,70\\n00:37,HR,80\\n")
+    >>> stays = load_physionet2012(folder)
+    >>> float(stays.values[0, 0, stays.channels.index("HR")])
     75.0
     """
     with _reading(path, "set-a.tar.gz or the folder that it unpacks to"):
@@ -93,7 +108,7 @@ def _stays(path: Path) -> Iterator[tuple[str, str]]:
 
 def _hourly(text: str) -> np.ndarray:
     column = {name: index for index, name in enumerate(PHYSIONET)}
-    rows = (line.split(",") for line in text.splitlines()[1:] if line)
+    rows = filter(None, csv.reader(text.splitlines()[1:]))
     cells = [(int(time[:2]) * len(column) + column[name], float(value)) for time, name, value in rows if name in column]
     position, values = np.array(cells).reshape(-1, 2).T
     size = HOURS * len(column)

@@ -8,9 +8,12 @@ from typing import Protocol
 import numpy as np
 
 from hpfilter_train.data.estimate import Context, Estimate
+from hpfilter_train.data.quantities import Quantity
+from hpfilter_train.data.rejections import Screen
 from hpfilter_train.data.series import Series
 from hpfilter_train.io.layers import Layers, Summary
 from hpfilter_train.io.timeline import Timeline
+from hpfilter_train.io.window import TimeWindow
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,19 @@ class Job(Protocol):
         """The regular times to write, in local time; None for the source's own."""
 
     @property
+    def window(self) -> TimeWindow:
+        """Which of the times are returned. If it has an end, every series gets the grid's times up to there."""
+
+    @property
     def predicts_absent_steps(self) -> bool:
         """Whether the steps that a regular series skips are added to it for a grid, so that the method fills them."""
 
     @property
     def provenance(self) -> Mapping[str, str]:
         """How the fill was made, for formats that have attributes."""
+
+    def extended(self, series: Series, clock: np.ndarray, grids: Sequence[np.ndarray]) -> tuple[Series, np.ndarray]:
+        """The series and its clock, with the times of a grid that the method itself fills. Each clock has its grid."""
 
     def estimate(self, series: Series) -> Estimate:
         """The fit of a part, which comes with the context that the job needs."""
@@ -69,8 +79,16 @@ class Source(Protocol):
     def timeline(self) -> Timeline: ...
 
     @property
+    def interpolated_covariates(self) -> Sequence[Hashable]:
+        """Those that have dates of their own, between which they are read."""
+
+    @property
     def is_image(self) -> bool:
         """Whether the series are pixels, which come with their positions."""
+
+    @property
+    def is_screened(self) -> bool:
+        """Whether any rule may reject readings."""
 
     def __len__(self) -> int:
         """The number of series."""
@@ -81,7 +99,16 @@ class Source(Protocol):
     def sample(self, most: int | None, context: Context = Context.SERIES) -> Series:
         """A fixed choice of at most `most` series; or, for a wider context, as many together as fit in memory."""
 
+    def whole(self) -> Series:
+        """All series, even empty ones: a table's in the order in which it names them, and a cube's row by row."""
+
     def preview(self) -> Series:
         """Series that belong together, for a picture: the middle of an image, or as many as fit in memory."""
+
+    def combining(self, quantities: Sequence[Quantity]) -> "Source":
+        """The source with the repeats of a time stamp combined as these kinds require."""
+
+    def screened(self, screen: Screen) -> "Source":
+        """The source with gaps in place of the readings that the screen rejects. A job writes those beside them."""
 
     def map(self, job: Job) -> Filled: ...

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import tzinfo
 
 import numpy as np
 
+from hpfilter_train.data.quantities import Kind, Quantity
 from hpfilter_train.data.series import SECONDS, Step
 from hpfilter_train.errors import spelled
 from hpfilter_train.io.options import is_number, parse_duration
@@ -16,7 +18,9 @@ NEAR = 100
 # With fewer steps than this, a series has no usual one.
 FEWEST_STEPS = 3
 # Monthly dates may wander by this many days, as the middle of the month and its last working day do.
-DAYS_OF_PLAY = 3
+TOLERANCE_IN_DAYS = 3
+# Times that differ by this share of a step differ only by rounding.
+SAME_TIME = 1e-9
 
 
 def as_numbers(clock: np.ndarray, origin: np.ndarray | np.generic) -> np.ndarray:
@@ -91,22 +95,56 @@ class Timeline:
         """An option such as `5D` in this clock's terms. `flag` is that option, spelled."""
         return _parse_length(value, flag, self.clock.dtype.kind == "M", self.elapsed)
 
+    def series_of_slots(self) -> np.ndarray:
+        return np.arange(len(self.starts) - 1).repeat(np.diff(self.starts))
+
     def first_and_last(self) -> tuple[np.ndarray, np.ndarray]:
         """Each series' first and last time, on the clock."""
         return self.clock[self.starts[:-1]], self.clock[self.starts[1:] - 1]
 
-    def combine(self, values: np.ndarray) -> np.ndarray:
-        """The mean of the observed `values [rows, ...]` in each slot."""
-        if len(self.first_row) == len(self.slot):
+    def first_rows_at(self, times: np.ndarray) -> np.ndarray:
+        """Of a single series: the first row at each of these times, or −1."""
+        own, wanted = (as_numbers(clock, self.clock[0]) for clock in (self.clock, times))
+        play = SAME_TIME * length_of(self.step)
+        slots = np.searchsorted(own, wanted - play).clip(max=len(own) - 1)
+        return np.where(np.abs(own[slots] - wanted) <= play, self.first_row[slots], -1)
+
+    @property
+    def has_repeats(self) -> bool:
+        return len(self.first_row) < len(self.slot)
+
+    def combine(self, values: np.ndarray, quantities: Iterable[Quantity] = ()) -> np.ndarray:
+        """The observed `values [rows, ..., C]` of each slot: an angle's circular mean, the latest code or total, and
+        otherwise the mean."""
+        if not self.has_repeats:
             in_order = (np.diff(self.slot) == 1).all()
             return values if in_order else values[self.first_row]
-        order = np.argsort(self.slot, kind="stable")
+        is_newest_first = 2 * (np.diff(self.first_row) < 0).sum() > len(self.first_row)
+        order = np.lexsort((np.arange(len(self.slot)) * (-1 if is_newest_first else 1), self.slot))
         cuts = np.searchsorted(self.slot[order], np.arange(len(self.first_row)))
         values = values[order]
-        observed = ~np.isnan(values)
-        counts = np.add.reduceat(observed, cuts, dtype=values.dtype)
-        sums = np.add.reduceat(np.where(observed, values, 0), cuts)
-        return sums / np.where(counts > 0, counts, np.nan)
+        combined = _means(values, cuts)
+        for index, quantity in enumerate(quantities):
+            if quantity.kind in (Kind.PLAIN, Kind.AMOUNT):
+                continue
+            own = values[..., index]
+            rows = np.arange(len(own)).reshape(-1, *[1] * (own.ndim - 1))
+            last_rows = np.maximum.reduceat(np.where(np.isnan(own), 0, rows), cuts)
+            latest = np.where(np.isnan(combined[..., index]), np.nan, np.take_along_axis(own, last_rows, axis=0))
+            if quantity.kind is Kind.ANGLE:
+                half = quantity.turn / 2
+                turned = _means((own - latest[self.slot[order]] + half) % quantity.turn - half, cuts)
+                start = -half * quantity.signed
+                mean = (latest + turned - start) % quantity.turn + start
+                latest = np.where(np.abs(turned) > 1e-6 * half, mean, latest)
+            combined[..., index] = latest
+        return combined
+
+
+def _means(values: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    observed = ~np.isnan(values)
+    counts = np.add.reduceat(observed, cuts, dtype=values.dtype)
+    return np.add.reduceat(np.where(observed, values, 0), cuts) / np.where(counts > 0, counts, np.nan)
 
 
 def _parse_length(value: object, flag: str, dated: bool, elapsed: bool, zero: bool = False) -> Step:
@@ -179,5 +217,5 @@ def _as_months(dates: np.ndarray, same_series: np.ndarray) -> np.ndarray | None:
     steps = np.diff(days).astype(int)[same_series]
     # Every 28th or 30th day also stays near one day of the month for a while.
     counts_days = (steps % 30 == 0).all() or (steps % 28 == 0).all()
-    roughly_monthly = spread <= DAYS_OF_PLAY and len(steps) >= FEWEST_STEPS and not counts_days
+    roughly_monthly = spread <= TOLERANCE_IN_DAYS and len(steps) >= FEWEST_STEPS and not counts_days
     return (months - months.min()).astype(float) if spread == 0 or roughly_monthly else None

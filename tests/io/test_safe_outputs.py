@@ -61,7 +61,7 @@ def test_a_geotiff_that_fails_at_its_end_leaves_the_old_one(tmp_path, capsys, mo
 
 @pytest.mark.parametrize("name", ["out.nc", "out.zarr"])
 def test_a_cube_that_does_not_read_back_leaves_the_old_one(tmp_path, capsys, monkeypatch, name):
-    cube((8, 3, 3)).to_netcdf(source := tmp_path / "in.nc")
+    cube((8, 3, 3)).drop_vars("SCL").to_netcdf(source := tmp_path / "in.nc")
     out = fill(source, *LINEAR, output=name)
     before, open_groups = contents(tmp_path), containers.open_groups
 

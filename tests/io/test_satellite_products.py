@@ -47,7 +47,7 @@ def test_the_output_mirrors_a_product_s_files_with_the_cloud_filled(tmp_path, na
 def test_metadata_files_beside_the_scenes_are_no_input(tmp_path):
     source = write_scenes(tmp_path / "in", f"{SCENE}_{{band}}.TIF", LANDSAT[1])
     (source / "LC08_MTL.txt").write_text("GROUP = LANDSAT_METADATA_FILE")
-    assert load_file(source).channels == ("SR_B4", "SR_B5")
+    assert load_file(source, quality="none").channels == ("SR_B4", "SR_B5")
 
 
 @pytest.mark.parametrize("output", ["cube.nc", "cube.zarr", "cube"])
@@ -114,7 +114,7 @@ def test_satellites_that_number_their_bands_differently_are_not_mixed(tmp_path, 
     source = write_scenes(tmp_path / "in", *LANDSAT)
     write_scenes(source, LANDSAT[0].replace("LC08", "LE07"), LANDSAT[1])
     assert "number their bands unlike" in refused(capsys, "fill", source, tmp_path / "out")
-    assert load_file(source / "LE07*").values.shape == (12, 6, 2)
+    assert load_file(source / "LE07*", quality="none").values.shape == (12, 6, 2)
 
 
 @pytest.mark.parametrize(
@@ -182,5 +182,5 @@ def test_a_band_dimension_holds_the_channels_in_a_file(tmp_path):
     assert on_grid["band"].values.tolist() == ["B04", "B08"]
     with rasterio.open(fill(source, *flags, output="out") / "2021-04-02.tif") as file:
         assert (file.descriptions, file.crs, file.transform.c) == (("B04", "B08"), "EPSG:32633", 5e5)
-    assert load_file(source).channels == ("B04", "B08")
-    assert load_file(source, channels="stack").values.shape == (36, 6, 1)
+    assert load_file(source, quality="none", missing="none").channels == ("B04", "B08")
+    assert load_file(source, channels="stack", missing="none").values.shape == (36, 6, 1)

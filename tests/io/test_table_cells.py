@@ -1,4 +1,4 @@
-"""A cell outside the time and the channels keeps its value, no row is dropped, and no stand-in is believed."""
+"""A cell outside the time and the channels keeps its value, no row is dropped, and no code passes for a value."""
 
 import csv
 import gzip
@@ -117,6 +117,11 @@ def test_lists_and_references_are_not_guessed_to_be_numbers(tmp_path):
 
 def test_a_column_of_losses_in_brackets_is_a_channel(tmp_path):
     assert filled_frame(tmp_path, "t,a\n1,(10)\n2,\n3,(30)\n")["a"].tolist() == [-10, -20, -30]
+
+
+def test_no_message_advises_making_a_reading_a_gap(tmp_path, capsys):
+    source = saved(tmp_path, "t,a\n1,1\n2,about 2.5\n3,3\n")
+    assert "--missing" not in refused(capsys, "fill", source, tmp_path / "out.csv")
 
 
 def test_a_worksheet_s_numbers_have_no_decimal_mark(tmp_path):

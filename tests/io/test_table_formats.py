@@ -1,4 +1,10 @@
-"""What Parquet and xlsx files hold beside their cells, and the proof that an output is complete."""
+"""What Parquet and xlsx files hold beside their cells, and the verification that an output is complete."""
+
+import bz2
+import csv
+import gzip
+import lzma
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -121,3 +127,49 @@ def test_a_write_that_silently_breaks_off_leaves_the_old_output(tmp_path, capsys
 def test_a_zero_byte_is_named_by_its_line(tmp_path, capsys):
     source = saved(tmp_path, "t,a\n1,1\n2,\0\0\n3,3\n")
     assert "zero byte in line 3" in refused(capsys, "fill", source, tmp_path / "out.csv")
+
+
+LEVELS = "t,höhe\n1,1.50\n2,\n3,2.50\n"
+
+
+@pytest.mark.parametrize(("ending", "library"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_a_compressed_table_comes_back_compressed(tmp_path, ending, library):
+    source = tmp_path / f"in.csv.{ending}"
+    source.write_bytes(library.compress(LEVELS.encode("cp1252")))
+    written = fill(source, *STRAIGHT, output=f"out.tsv.{ending}").read_bytes()
+    assert library.decompress(written).decode() == "t\thöhe\n1\t1.50\n2\t2\n3\t2.50\n"
+
+
+def test_a_zip_archive_holds_one_table(tmp_path, capsys):
+    source = tmp_path / "in.csv.zip"
+    with zipfile.ZipFile(source, "w") as archive:
+        archive.writestr("levels.csv", LEVELS)
+    with zipfile.ZipFile(fill(source, *STRAIGHT, output="out.csv.zip")) as archive:
+        assert archive.read("out.csv").decode() == LEVELS.replace("2,", "2,2")
+    with zipfile.ZipFile(source, "a") as archive:
+        archive.writestr("more.csv", LEVELS)
+    assert "more.csv" in refused(capsys, "fill", source, tmp_path / "out.csv")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_logger_s_padding_is_ignored(tmp_path, encoding):
+    (tmp_path / "in.csv").write_bytes(LEVELS.encode(encoding) + bytes(512))
+    assert fill(tmp_path / "in.csv", *STRAIGHT).read_bytes().decode() == LEVELS.replace("2,", "2,2")
+
+
+def test_a_compressed_file_under_a_plain_name_is_refused(tmp_path, capsys):
+    (tmp_path / "in.csv").write_bytes(gzip.compress(LEVELS.encode(), mtime=0))
+    assert ".csv.gz" in refused(capsys, "fill", tmp_path / "in.csv", tmp_path / "out.csv")
+
+
+def test_a_carriage_return_stays_in_its_cell(tmp_path):
+    (tmp_path / "in.csv").write_bytes(b't,a,note\n1,1,"x\ry"\n2,,z\n3,3\n')
+    with fill(tmp_path / "in.csv", *STRAIGHT).open(newline="") as file:
+        assert list(csv.reader(file))[1:] == [["1", "1", "x\ry"], ["2", "2", "z"], ["3", "3", ""]]
+
+
+def test_an_open_quote_far_down_is_named_by_its_row(tmp_path):
+    rows = [f"{step},1,x\n" for step in range(1000)]
+    rows[700] = '700,1,"open\n'
+    with pytest.raises(InputError, match=r"Row 702 .* quote"):
+        table_of(saved(tmp_path, "t,a,note\n" + "".join(rows)))

@@ -134,10 +134,11 @@ def test_a_fast_series_among_slow_ones_is_read_as_if_alone(tmp_path):
 
 
 @pytest.mark.parametrize(("other", "count"), [("CAFÉ", 2), ("Cafe\u0301", 2), ("Ca fé", 2), ("Café ", 1)])
-def test_ids_that_differ_only_in_spelling_get_a_warning(other, count):
+def test_ids_that_differ_only_in_spelling_get_a_stop(other, count):
     frame = pd.DataFrame({"site": ["Café"] * 4 + [other] * 4, "t": range(8), "a": 1.0})
-    with pytest.warns(UserWarning, match="differ only in letter case, spaces or Unicode form"):
-        assert len(read(frame, id="site")) == count
+    with pytest.raises(InputError, match=r"differ only in letter case, spaces or Unicode form.*id='site,none'"):
+        read(frame, id="site")
+    assert len(read(frame, id="site,none")) == count
 
 
 def test_the_default_fill_does_not_depend_on_the_order_of_the_rows():

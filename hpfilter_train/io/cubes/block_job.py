@@ -8,30 +8,41 @@ import numpy as np
 import torch
 
 from hpfilter_train.data.estimate import Estimate
+from hpfilter_train.data.rejections import Reason, Rejected
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import Caller, called_by
 from hpfilter_train.io.cubes.halos import Span, pixel_positions
-from hpfilter_train.io.cubes.lazy_cells import window_shape
-from hpfilter_train.io.cubes.memory import release_freed_memory
+from hpfilter_train.io.cubes.lazy_cells import Window, window_shape
 from hpfilter_train.io.cubes.packing import OPEN, Packing
 from hpfilter_train.io.cubes.reader import BlockReader
-from hpfilter_train.io.cubes.stored import Window
-from hpfilter_train.io.layers import FLAG, Written, count_empty
+from hpfilter_train.io.cubes.running import release_freed_memory
+from hpfilter_train.io.layers import FLAG, REASON, REJECTED, Layers, Written, count_empty
 from hpfilter_train.io.source import Job
+from hpfilter_train.io.timeline import Timeline
 from hpfilter_train.threads import one_thread
 
 # More blocks than a cube has along any axis, so that each block's index gives it a number of its own.
 _MOST_BLOCKS = 1 << 15
 
 
-def layer_dtype(suffix: str) -> np.dtype:
-    return np.dtype(bool if suffix == FLAG else np.float32)
+def layer_dtype(suffix: str, packing: Packing, layers: Layers) -> np.dtype:
+    if suffix == REJECTED or layers.summary:
+        # The type that the readings come in, so that none is rounded.
+        return packing.unpack(np.empty(0, packing.stored)).dtype
+    return np.dtype({FLAG: bool, REASON: np.uint8}.get(suffix, np.float32))
 
 
-def total_counts(tally: Path) -> tuple[int, int, np.ndarray]:
-    """Over all blocks: the cells that are filled, those that stay empty, and the series that `count_empty` counts."""
-    filled, unfilled, *empty = np.sum([np.load(counts) for counts in tally.iterdir()], axis=0).tolist()
-    return filled, unfilled, np.array(empty)
+def returned_dates(job: Job, timeline: Timeline) -> np.ndarray | slice:
+    """Of the file's own dates, or of the grid's."""
+    if job.window.is_whole:
+        return slice(None)
+    return np.flatnonzero(job.window.holds(timeline.clock[timeline.slot] if job.grid is None else job.grid))
+
+
+def total_counts(tally: Path, channels: int) -> list[np.ndarray]:
+    """Over all blocks: the filled cells, each channel's empty ones, `count_empty`'s series, and the rejections."""
+    total = np.sum([np.load(counts) for counts in tally.iterdir()], axis=0)
+    return np.split(total, [1, 1 + channels, 2 + 2 * channels])
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,8 @@ class _Fitted:
     series: Series
     estimate: Estimate
     values: np.ndarray  # [T, N, C] at the file's own dates
+    rejected: Rejected | None  # likewise
+    clock: np.ndarray  # of the series
 
 
 @dataclass(frozen=True)
@@ -68,37 +81,54 @@ class BlockJob:
 
     def _fitted(self, stored: tuple[np.ndarray, ...], inner: Window, part: int) -> _Fitted:
         steps, *shape = stored[0].shape
-        series, values = self.reader.read([cells.reshape(steps, -1) for cells in stored])
+        series, values, rejected = self.reader.read([cells.reshape(len(cells), -1) for cells in stored])
         series = replace(series, positions=pixel_positions(tuple(shape)), part=part)
-        estimate = self.job.estimate(series)
+        clock = self.reader.timeline.clock
+        if self.job.grid is not None:
+            series, clock = self.job.extended(series, clock, [self.job.grid])
+        wanted = np.zeros(shape, bool)
+        wanted[inner] = True
+        estimate = self.job.estimate(replace(series, wanted=wanted.ravel()))
         if window_shape(inner) == tuple(shape):
-            return _Fitted(series, estimate, values)
+            return _Fitted(series, estimate, values, rejected, clock)
 
         def inner_pixels(cells: np.ndarray) -> np.ndarray:
             return cells.reshape(*shape, *cells.shape[1:])[inner].reshape(-1, *cells.shape[1:])
 
+        def inner_by_date(cells: np.ndarray) -> np.ndarray:
+            channels = cells.shape[-1]
+            return cells.reshape(steps, *shape, channels)[(slice(None), *inner)].reshape(steps, -1, channels)
+
         # Cut in the order in which the cells lie, which is several times faster than picking from the series.
-        channels = values.shape[-1]
-        values = values.reshape(steps, *shape, channels)[(slice(None), *inner)].reshape(steps, -1, channels)
-        own = self.reader.timeline.combine(values).swapaxes(0, 1)
+        values = inner_by_date(values)
+        own = self.reader.timeline.combine(values, self.reader.quantities).swapaxes(0, 1)
+        if len(clock) > own.shape[1]:
+            own = inner_pixels(series.values)
         positions = pixel_positions(window_shape(inner))
         series = replace(series, values=own, positions=positions, covariates=None, covariate_names=())
-        return _Fitted(series, estimate.map(inner_pixels), values)
+        return _Fitted(series, estimate.map(inner_pixels), values, rejected and rejected.map(inner_by_date), clock)
 
     def _written(self, fitted: _Fitted) -> tuple[Written, np.ndarray]:
         """What is written, and the observations at its dates, both as `[T, N, C]`."""
         timeline = self.reader.timeline
-        placed = self.job.place(fitted.series, fitted.estimate, timeline.clock, self.job.grid)
+        placed = self.job.place(fitted.series, fitted.estimate, fitted.clock, self.job.grid)
         if self.job.grid is None:
             estimate = placed.estimate.map(lambda cells: _by_date(cells, timeline.slot))
             values = fitted.values
         else:
             estimate = placed.estimate.map(lambda cells: cells.swapaxes(0, 1))
             values = placed.values.swapaxes(0, 1)
-        written = self.job.layers.merge(estimate, values)
+        rejected = fitted.rejected
+        if rejected is not None and self.job.grid is not None:
+            rejected = rejected.at(timeline.first_rows_at(self.job.grid))
+        written = self.job.layers.merge(estimate, values, rejected)
         if self.tally is not None:
-            unfilled = np.count_nonzero(np.isnan(written.values))
-            counts = [np.count_nonzero(written.filled), unfilled, *count_empty(fitted.series.observed)]
+            dates = returned_dates(self.job, timeline)
+            unfilled = [np.count_nonzero(np.isnan(cells[dates])) for cells in np.moveaxis(written.values, 2, 0)]
+            empty = count_empty(fitted.series.observed, np.logical_or.reduce(written.filled))
+            own_dates = self.job.window.holds(timeline.clock[timeline.slot])
+            taken = np.zeros(len(Reason) - 1, int) if fitted.rejected is None else fitted.rejected.counts(own_dates)
+            counts = [np.count_nonzero(written.filled[dates]), *unfilled, *empty, *taken]
             np.save(self.tally / f"block{fitted.series.part}", np.array(counts))
         return written, values
 
@@ -107,7 +137,8 @@ class BlockJob:
         for index, name in enumerate(self.reader.channels):
             variables[name] = self._packed(name, written.values[..., index], values[..., index], stored[index])
             for suffix, cells in written.added.items():
-                variables[f"{name}{suffix}"] = cells[..., index].astype(layer_dtype(suffix))
+                dtype = layer_dtype(suffix, self.packings[name], self.job.layers)
+                variables[f"{name}{suffix}"] = cells[..., index].astype(dtype)
         return variables
 
     def _packed(self, name: Hashable, filled: np.ndarray, values: np.ndarray, stored: np.ndarray) -> np.ndarray:

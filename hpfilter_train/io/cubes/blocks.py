@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from hpfilter_train.io.cubes.stored import Window
+from hpfilter_train.io.cubes.lazy_cells import Window
 
 BLOCK_CELLS = 1 << 22
 # Of a block whose method needs all series, or as many as possible.

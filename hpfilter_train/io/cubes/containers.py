@@ -8,8 +8,10 @@ import xarray as xr
 
 from hpfilter_train.errors import InputError
 from hpfilter_train.io.cubes import graph
-from hpfilter_train.io.cubes.proof import Proof
-from hpfilter_train.io.cubes.stored import Compute, CubeOutput, StoredCube, find_time
+from hpfilter_train.io.cubes.output import CubeOutput
+from hpfilter_train.io.cubes.stored import Compute, StoredCube
+from hpfilter_train.io.cubes.times import find_time
+from hpfilter_train.io.cubes.verification import Verification
 from hpfilter_train.io.options import ReadOptions, shorten
 
 ROOT = "/"
@@ -61,14 +63,14 @@ def write_cube(
         stored.scenes.warn_of_own_metadata()
     root = output.bands.together(output.dataset, stored.dataset, output.suffixes).assign_attrs(output.provenance)
     groups = {ROOT: root} | {name: _copied(group, output) for name, group in stored.groups.items()}
-    proofs = {}
+    verifications = {}
     for number, name in enumerate(sorted(groups)):
-        proofs[name] = Proof(_portable(groups[name], storage), output.scratch / f"receipts{number}")
-        compute(write_group(proofs[name].signed, None if name == ROOT else name))
+        verifications[name] = Verification(_portable(groups[name], storage), output.scratch / f"checksums{number}")
+        compute(write_group(verifications[name].recording, None if name == ROOT else name))
     written = open_groups(path, engine)
     try:
-        for name, proof in proofs.items():
-            proof.require_in(written.get(name, xr.Dataset()), compute)
+        for name, verification in verifications.items():
+            verification.require_in(written.get(name, xr.Dataset()), compute)
     finally:
         for group in written.values():
             group.close()

@@ -8,16 +8,19 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from hpfilter_train.data.clocks import describe_stray, stray_pause
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io import quality
 from hpfilter_train.io.cubes import blocks, roles, windows
 from hpfilter_train.io.cubes.bands import Bands
 from hpfilter_train.io.cubes.blocks import Blocking
-from hpfilter_train.io.cubes.lazy_cells import window_shape
+from hpfilter_train.io.cubes.covariates import Covariate, classes_of, own_time_of, own_timeline
+from hpfilter_train.io.cubes.lazy_cells import Window, window_shape
 from hpfilter_train.io.cubes.packing import OPEN, Packing
+from hpfilter_train.io.cubes.rasters.names import require_one_offset
 from hpfilter_train.io.cubes.reader import BlockReader
-from hpfilter_train.io.cubes.stored import StoredCube, Window
+from hpfilter_train.io.cubes.stored import StoredCube
 from hpfilter_train.io.cubes.times import stamps_of
 from hpfilter_train.io.options import ReadOptions, is_none, is_number, per_channel, shorten
 from hpfilter_train.io.timeline import Timeline
@@ -43,7 +46,8 @@ class Cube:
         layers = quality.quality_layers(options, names)
         covariates = roles.choose_covariates(self.dataset, options)
         self.channels = roles.choose_channels(self.dataset, self.time, [*layers, *covariates], options, notes)
-        roles.require_like_dimensions(self.dataset, self.channels, [*covariates, *layers])
+        own_times = {name: own_time_of(self.dataset, name, self.channels[0], self.time) for name in covariates}
+        roles.require_like_dimensions(self.dataset, self.channels, own_times | dict.fromkeys(layers))
         if stored.scenes is not None:
             stored.scenes.require_complete([*self.channels, *covariates], layers)
         lead = self.dataset[self.channels[0]]
@@ -55,9 +59,18 @@ class Cube:
         one_series = np.zeros(len(self.stamps), int)
         elapsed = stored.dataset[self.time].dtype.kind == "m"
         self.timeline = Timeline.build(self.stamps, one_series, options.merge_within, notes, elapsed=elapsed)
-        rules = quality.GapRules(options, names, self.channels, covariates)
+        if pause := stray_pause(self.timeline.clock, self.timeline.starts):
+            raise InputError(f"{describe_stray(*pause)} Correct that date, or take it out.")
+        if "s2:processing_baseline" in names and not options.harmonised:
+            baselines = self.dataset["s2:processing_baseline"].values.astype(float).ravel()
+            require_one_offset({str(baseline): baseline >= 4 for baseline in baselines})
+        rules = quality.GapRules(options, names, self.channels, list(covariates))
         packings = self._packings([*self.channels, *covariates], rules)
-        self.reader = BlockReader(self.channels, covariates, rules, packings, self.timeline)
+        described = [
+            self._covariate(name, is_category, own_times[name], packings.get(name), notes)
+            for name, is_category in covariates.items()
+        ]
+        self.reader = BlockReader(self.channels, described, rules, packings, self.timeline)
         self._note_valid_ranges(notes)
 
     def __len__(self) -> int:
@@ -78,11 +91,15 @@ class Cube:
 
     def window_readers(self, dataset: xr.Dataset) -> list[windows.WindowReader]:
         """For each of the reader's inputs in `dataset`, which is the cube's own or a copy."""
-        sizes = {self.time: len(self.stamps), **self.space}
-        return [windows.WindowReader(name, dataset.variables[name], sizes) for name in self.reader.inputs]
+        own = {one.name: {one.time: dataset.sizes[one.time]} for one in self.reader.covariates if one.time is not None}
+        usual = {self.time: len(self.stamps)}
+        return [
+            windows.WindowReader(name, dataset.variables[name], own.get(name, usual) | self.space)
+            for name in self.reader.inputs
+        ]
 
-    def read_windows(self, wanted: Sequence[Window]) -> list[Series]:
-        """The pixels of each window, row by row."""
+    def read_windows(self, wanted: Sequence[Window], marked: bool = False) -> list[Series]:
+        """The pixels of each window, row by row. If `marked`, they come with their rejected readings."""
         readers = self.window_readers(self.dataset)
         stored = self.blocking().stored
         # Windows in one stored chunk are read together, since a chunk may be a whole date.
@@ -94,7 +111,10 @@ class Cube:
         for numbers in by_chunk.values():
             cells = [reader.read_several([wanted[number] for number in numbers]) for reader in readers]
             for number, inputs in zip(numbers, zip(*cells, strict=True), strict=True):
-                found[number], _ = self.reader.read([array.reshape(len(array), -1) for array in inputs])
+                series, _, rejected = self.reader.read([array.reshape(len(array), -1) for array in inputs])
+                if marked and rejected is not None:
+                    series = replace(series, rejected=self.timeline.combine(rejected.readings).swapaxes(0, 1))
+                found[number] = series
         return [found[number] for number in range(len(wanted))]
 
     def sample(self, most: int | None) -> Series:
@@ -118,10 +138,10 @@ class Cube:
                 break
         if not found:
             raise self.nothing_observed()
-        return _one_after_another(found)
+        return concatenated(found)
 
     def nothing_observed(self) -> InputError:
-        options = ", ".join(map(spelled, ("clear", "bad_bits", "missing")))
+        options = ", ".join(map(spelled, ("clear", "bad_bits", "missing", "valid")))
         has_range = any(self.reader.packings[name].valid != OPEN for name in self.channels)
         also = ", and the valid range in the attributes" if has_range else ""
         return InputError(f"{shorten(self.channels)} hold no observation. Check {options}{also}.")
@@ -129,7 +149,19 @@ class Cube:
     @property
     def _cells_read(self) -> int:
         """Of one pixel."""
-        return len(self.stamps) * len(self.reader.inputs)
+        indicators = len(self.reader.covariate_names) - len(self.reader.covariates)
+        return sum(reader.steps for reader in self.window_readers(self.dataset)) + len(self.stamps) * indicators
+
+    def _covariate(
+        self, name: Hashable, is_category: bool, time: Hashable | None, packing: Packing | None, notes: list[str]
+    ) -> Covariate:
+        classes = classes_of(name, self.dataset.variables[name], packing) if is_category else None
+        if classes is not None:
+            notes.append(f"{name!r} has {len(classes)} classes")
+        if time is None:
+            return Covariate(name, classes)
+        notes.append(f"{name!r} is interpolated from its own dates, {time!r}")
+        return Covariate(name, classes, time, own_timeline(self.dataset, name, time, self.timeline))
 
     def _packings(self, measured: list[Hashable], rules: quality.GapRules) -> dict[Hashable, Packing]:
         packings = {}
@@ -161,7 +193,7 @@ def _refuse_table_options(options: ReadOptions, from_rasters: bool) -> None:
     # For raster files, `none` says that their names do not tell bands apart.
     if not (from_rasters and is_none(options.id)):
         options.refuse("id", because="each pixel of a cube is a series")
-    options.refuse("sheet", "decimal", because="the input is a cube")
+    options.refuse("sheet", "decimal", "header", "timezone", "pivot", because="the input is a cube")
     for _, item in per_channel(options.missing):
         if not is_number(item) and item.lower() not in _NUMERIC_WORDS:
             raise InputError(
@@ -170,11 +202,13 @@ def _refuse_table_options(options: ReadOptions, from_rasters: bool) -> None:
             )
 
 
-def _one_after_another(parts: list[Series]) -> Series:
-    covariates = [part.covariates for part in parts if part.covariates is not None]
+def concatenated(parts: list[Series]) -> Series:
+    """Pixels of one cube, which share all but these fields."""
+
+    def joined(name: str) -> np.ndarray | None:
+        return None if getattr(parts[0], name) is None else np.concatenate([getattr(part, name) for part in parts])
+
+    values = np.concatenate([part.values for part in parts])
     return replace(
-        parts[0],
-        values=np.concatenate([part.values for part in parts]),
-        ids=np.concatenate([part.ids for part in parts if part.ids is not None]),
-        covariates=np.concatenate(covariates) if covariates else None,
+        parts[0], values=values, covariates=joined("covariates"), ids=joined("ids"), positions=joined("positions")
     )

@@ -2,14 +2,10 @@
 
 import secrets
 from collections.abc import Hashable, Mapping
-from itertools import product
 
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.array.chunk import getitem
-from dask.highlevelgraph import HighLevelGraph
-from dask.typing import Key
 
 from hpfilter_train.io.cubes import blocks, halos
 from hpfilter_train.io.cubes.blocks import Blocking
@@ -58,28 +54,11 @@ def _is_cheap_to_read_again(variable: xr.Variable, blocking: Blocking) -> bool:
 
 
 def _widened(array: da.Array, halo: int) -> da.Array:
-    """An image `[T, rows, columns]`, with each block joined to the edges of its neighbours.
-
-    Cutting an edge is a task of its own, so that only the edge waits in memory, and not its whole block.
-    """
-    if not halo:
-        return array
-    name = unique_name("widen")
-    down, across = (halos.borrowed(sizes, halo) for sizes in array.chunks[1:])
-    tasks: dict[Key, object] = {}
-    for (row, above_to_below), (column, left_to_right) in product(enumerate(down), enumerate(across)):
-        mosaic = []
-        for source_row, rows in above_to_below:
-            keys = []
-            for source_column, columns in left_to_right:
-                key = (f"{name}-edge", row, column, source_row, source_column)
-                tasks[key] = (getitem, (array.name, 0, source_row, source_column), (slice(None), rows, columns))
-                keys.append(key)
-            mosaic.append(keys)
-        tasks[name, 0, row, column] = (np.block, [mosaic])
-    widths = [_widths(halos.spans(sizes, halo)) for sizes in array.chunks[1:]]
-    layers = HighLevelGraph.from_collections(name, tasks, dependencies=[array])  # type: ignore[list-item]
-    return da.Array(layers, name, (array.chunks[0], *widths), meta=array)
+    """An image `[T, rows, columns]`, with each block joined to the edges of its neighbours."""
+    for axis in (1, 2) if halo else ():
+        cuts = [(slice(None),) * axis + (span.outer,) for span in halos.spans(array.chunks[axis], halo)]
+        array = da.concatenate([array[cut].rechunk({axis: -1}) for cut in cuts], axis)
+    return array
 
 
 def _widths(spans: list[halos.Span]) -> tuple[int, ...]:

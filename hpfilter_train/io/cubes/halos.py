@@ -7,8 +7,8 @@ from itertools import accumulate
 import numpy as np
 
 from hpfilter_train.data.series import Series
-from hpfilter_train.io.cubes.cube import Cube
-from hpfilter_train.io.cubes.lazy_cells import overlap, window_shape, within
+from hpfilter_train.io.cubes.cube import Cube, concatenated
+from hpfilter_train.io.cubes.lazy_cells import window_shape
 
 SAMPLED_CELLS = 6_000_000
 # Many patches show more of the image, and wide ones more of a pixel's surroundings.
@@ -30,20 +30,6 @@ def spans(sizes: tuple[int, ...], halo: int) -> list[Span]:
         start = stop - size
         outer = slice(max(start - halo, 0), min(stop + halo, sum(sizes)))
         found.append(Span(outer, slice(start - outer.start, stop - outer.start)))
-    return found
-
-
-def borrowed(sizes: tuple[int, ...], halo: int) -> list[list[tuple[int, slice]]]:
-    """For each block along an axis: the blocks that it reaches with its halo, and its part of each.
-
-    >>> borrowed((4, 4), halo=1)[0]
-    [(0, slice(0, 4, None)), (1, slice(0, 1, None))]
-    """
-    own = [(span.outer,) for span in spans(sizes, halo=0)]
-    found = []
-    for span in spans(sizes, halo):
-        shared = [(number, overlap((span.outer,), block)) for number, block in enumerate(own)]
-        found.append([(number, within(part, own[number])[0]) for number, part in shared if part])
     return found
 
 
@@ -71,7 +57,7 @@ def sample_patches(cube: Cube, halo: int) -> Series:
         # The observations lie between the patches, so single pixels have to do.
         single = cube.sample(pixels)
         return replace(single, positions=np.c_[np.zeros(len(single), int), (halo + 1) * np.arange(len(single))])
-    return _joined(patches)
+    return concatenated(patches)
 
 
 def middle_patch(cube: Cube) -> Series:
@@ -82,7 +68,7 @@ def middle_patch(cube: Cube) -> Series:
     wide = min(width, pixels // tall)
     top = (height - tall) // 2
     left = (width - wide) // 2
-    [series] = cube.read_windows([(slice(top, top + tall), slice(left, left + wide))])
+    [series] = cube.read_windows([(slice(top, top + tall), slice(left, left + wide))], marked=True)
     return replace(series, positions=pixel_positions((tall, wide)))
 
 
@@ -102,16 +88,3 @@ def _windows(height: int, width: int, pixels: int) -> list[tuple[slice, slice]]:
     chosen = np.random.default_rng(0).choice(down * across, count, replace=False)
     corners = zip(chosen // across * tall, chosen % across * wide, strict=True)
     return [(slice(top, top + tall), slice(left, left + wide)) for top, left in corners]
-
-
-def _joined(patches: list[Series]) -> Series:
-    def join(arrays: list[np.ndarray | None]) -> np.ndarray | None:
-        present = [array for array in arrays if array is not None]
-        return np.concatenate(present) if present else None
-
-    return replace(
-        patches[0],
-        values=np.concatenate([patch.values for patch in patches]),
-        covariates=join([patch.covariates for patch in patches]),
-        positions=join([patch.positions for patch in patches]),
-    )

@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 
 from hpfilter_train.errors import InputError
-from hpfilter_train.io.cubes.lazy_cells import LazyCells, overlap, window_shape, within
+from hpfilter_train.io.cubes.lazy_cells import LazyCells, Window, overlap, window_shape, within
 from hpfilter_train.io.cubes.packing import PACKING_ATTRIBUTES, Packing
-from hpfilter_train.io.cubes.stored import Window, counts_from_a_date
+from hpfilter_train.io.cubes.stored import counts_from_a_date
 
 # What netCDF leaves in a float cell that was never written.
 _NEVER_WRITTEN = 9.969209968386869e36

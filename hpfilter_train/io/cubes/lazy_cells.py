@@ -7,7 +7,8 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from hpfilter_train.io.cubes.stored import Window
+# A slice for each dimension of space.
+Window = tuple[slice, ...]
 
 
 class LazyCells(BackendArray):

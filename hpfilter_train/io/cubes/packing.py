@@ -16,6 +16,7 @@ NODATA_ATTRIBUTES = ("_FillValue", "missing_value", "nodata")
 RANGE_ATTRIBUTES = ("valid_range", "valid_min", "valid_max")
 PACKING_ATTRIBUTES = (*NODATA_ATTRIBUTES, *RANGE_ATTRIBUTES, "scale_factor", "add_offset", "_Unsigned")
 Limits = tuple[float, float]
+_MODIS_DIVISOR = 10_000
 OPEN: Limits = (-math.inf, math.inf)
 
 
@@ -34,7 +35,7 @@ class Packing:
     offset: float
     nodata: tuple[np.generic, ...]
     valid: Limits  # in stored units
-    play: float = 0.0  # by which rounding may have carried a valid cell beyond those limits
+    tolerance: float = 0.0  # by which rounding may have carried a valid cell beyond those limits
 
     @classmethod
     def of(cls, stored: np.dtype, attrs: Mapping[Hashable, object], declared: Sequence[float] = ()) -> Packing:
@@ -50,6 +51,9 @@ class Packing:
         offset = _first_number(attrs.get("add_offset"), 0.0)
         lows = [*numbers["valid_min"], *numbers["valid_range"][:1]]
         highs = [*numbers["valid_max"], *numbers["valid_range"][1:2]]
+        # MOD13 states 10000 and means a divisor, against the CF rule. Its range and nodata values give it away.
+        if scale == _MODIS_DIVISOR and dtype.kind == "i" and (scale in highs or {-3000, -1000} & set(marks)):
+            scale = 1 / scale
         unlimited = cls(stored, dtype, scale, offset, nodata, OPEN)
         return replace(unlimited, valid=unlimited._stored_limits(lows, highs))
 
@@ -61,8 +65,9 @@ class Packing:
         if not applied.keys() & {"scale_factor", "add_offset", "_Unsigned"}:
             return packing
         original = cls.of(np.dtype(variable.encoding.get("dtype", variable.dtype)), variable.attrs | applied)
-        play = 0.0 if original.dtype.kind == "f" else abs(original.scale) / 2
-        return replace(packing, valid=original.valid_range, play=play)
+        original = replace(original, scale=_first_number(applied.get("scale_factor"), 1.0))
+        tolerance = 0.0 if original.dtype.kind == "f" else abs(original.scale) / 2
+        return replace(packing, valid=original.valid_range, tolerance=tolerance)
 
     @property
     def valid_range(self) -> Limits:
@@ -91,7 +96,7 @@ class Packing:
         """Where stored cells lie outside the valid range, as codes for water or cloud do."""
         cells = cells.view(self.dtype)
         low, high = self.valid
-        return (cells < low - self.play) | (cells > high + self.play)
+        return (cells < low - self.tolerance) | (cells > high + self.tolerance)
 
     def unpack(self, cells: np.ndarray) -> np.ndarray:
         """Floats in the quantity's units, with NaN in the gaps."""

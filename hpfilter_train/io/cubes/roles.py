@@ -1,7 +1,7 @@
 """Which of a cube's variables are filled."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import xarray as xr
 
@@ -23,9 +23,13 @@ _BESIDE_A_SCENE = re.compile(
 )
 
 
-def choose_covariates(dataset: xr.Dataset, options: ReadOptions) -> list[Hashable]:
+def choose_covariates(dataset: xr.Dataset, options: ReadOptions) -> dict[Hashable, bool]:
+    """Each with whether it is a category. Unless the options name those, CF's `flag_values` tells."""
     numeric = [name for name, variable in dataset.variables.items() if variable.dtype.kind in "iufb"]
-    return match_names(options.covariates, numeric, spelled("covariates"))
+    covariates, categories = options.covariates_among(numeric)
+    if options.categories is None:
+        categories = [name for name in covariates if "flag_values" in dataset.variables[name].attrs]
+    return {name: name in categories for name in covariates}
 
 
 def choose_channels(
@@ -51,11 +55,13 @@ def choose_channels(
     return channels
 
 
-def require_like_dimensions(dataset: xr.Dataset, channels: Sequence[Hashable], others: Sequence[Hashable]) -> None:
-    """Channels share all their dimensions. The `others` may lack some, and are repeated along those."""
+def require_like_dimensions(
+    dataset: xr.Dataset, channels: Sequence[Hashable], others: Mapping[Hashable, Hashable | None]
+) -> None:
+    """Channels share all their dimensions. The `others` may lack some, and each may have the one that it maps to."""
     dims = set(dataset[channels[0]].dims)
     unlike = [name for name in channels if set(dataset[name].dims) != dims]
-    unlike += [name for name in others if not set(dataset[name].dims) <= dims]
+    unlike += [name for name, own in others.items() if not set(dataset[name].dims) <= {*dims, own}]
     if unlike:
         raise InputError(
             f"{unlike[0]!r} and {channels[0]!r} have different dimensions. Choose like ones with "
@@ -68,6 +74,7 @@ def _guessed(dataset: xr.Dataset, free: list[Hashable], options: ReadOptions, no
     bounds = {str(one.attrs.get(key)) for one in dataset.variables.values() for key in ("bounds", "climatology")}
     free = [name for name in free if name not in bounds and not quality.looks_like_quality(name)]
     measured = [name for name in free if not _describes_the_observation(name, dataset.variables[name])]
+    measured = [name for name in measured if name not in quality.auxiliary_layers(free)]
     most_dimensions = max((dataset[name].ndim for name in measured), default=0)
     channels = [name for name in measured if dataset[name].ndim == most_dimensions]
     notes.append(f"channels are {shorten(channels)}")

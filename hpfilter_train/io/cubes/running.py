@@ -1,50 +1,40 @@
 """Where a cube's blocks are computed: on local threads, or on a Dask cluster."""
 
 import ctypes
-from collections.abc import Iterator, Mapping, Sized
-from contextlib import ExitStack, contextmanager, suppress
+import importlib
+import platform
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import dask
 import torch
-from dask.callbacks import Callback
 from tqdm import tqdm
+from tqdm.dask import TqdmCallback
 
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io.cubes.stored import Compute
 
 CONNECTION_SECONDS = 20
+_ON_WORKERS = "hpfilter_train.io.cubes.block_job"
 
 
-class _Progress(Callback):
-    def _start_state(self, graph: object, state: Mapping[str, Sized]) -> None:
-        total = sum(len(state[key]) for key in ("ready", "waiting", "running"))
-        self.bar = tqdm(total=total, desc="Filling", unit="task", delay=2, leave=False)
-
-    def _posttask(self, *_: object) -> None:
-        self.bar.update()
-
-    def _finish(self, *_: object) -> None:
-        self.bar.close()
-
-
-def _release_freed_memory() -> None:
-    """glibc keeps what a thread has freed for that thread, so each stage would add to the last one's memory."""
-    # Other C libraries lack the function.
-    with suppress(AttributeError, OSError):
+def release_freed_memory() -> None:
+    """glibc keeps what each thread has freed for that thread, which adds up to several blocks' worth."""
+    if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def compute_here(lazy: object) -> object:
+    release_freed_memory()
+    return dask.compute(lazy, scheduler="threads", num_workers=torch.get_num_threads())[0]
 
 
 @contextmanager
 def running(scheduler: str | None) -> Iterator[Compute]:
     """Yields a function that computes a lazy object."""
     if scheduler is None:
-        cores = torch.get_num_threads()
-
-        def compute_here(lazy: object) -> object:
-            _release_freed_memory()
-            return dask.compute(lazy, scheduler="threads", num_workers=cores)[0]
-
-        with _Progress():
+        with TqdmCallback(tqdm_class=tqdm, desc="Filling", unit="task", delay=2, leave=False, disable=None):
             yield compute_here
         return
     from distributed import Client, progress
@@ -58,10 +48,20 @@ def running(scheduler: str | None) -> Iterator[Compute]:
                 f"No Dask cluster with workers answers at {scheduler}: {error}. Check the address, or leave out "
                 f"{spelled('scheduler')}."
             ) from error
+        try:
+            # A task that cannot be unpickled would wait for ever.
+            for run in (client.run, client.run_on_scheduler):
+                run(importlib.import_module, _ON_WORKERS)
+        except ImportError as error:
+            raise InputError(
+                f"The cluster at {scheduler} lacks a package: {error}. Install this one, with its geo extra, for the "
+                "scheduler and every worker."
+            ) from error
 
         def compute(lazy: object) -> object:
             future = client.compute(lazy)
-            progress(future)
+            if sys.stdout.isatty():
+                progress(future)
             return future.result()
 
         yield compute

@@ -1,9 +1,12 @@
 """A cube as a Source: gives samples of its pixels, and maps a job over its blocks."""
 
 from collections.abc import Collection, Hashable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
 from hpfilter_train.data.estimate import Context
+from hpfilter_train.data.quantities import Quantity
+from hpfilter_train.data.rejections import Screen
 from hpfilter_train.data.series import Series
 from hpfilter_train.io.cubes import halos
 from hpfilter_train.io.cubes.cube import Cube
@@ -36,8 +39,17 @@ class CubeSource:
         return self.cube.timeline
 
     @property
+    def interpolated_covariates(self) -> Sequence[Hashable]:
+        return [one.name for one in self.cube.reader.covariates if one.time is not None]
+
+    @property
     def is_image(self) -> bool:
         return len(self.cube.space) == 2
+
+    @property
+    def is_screened(self) -> bool:
+        reader = self.cube.reader
+        return reader.screen is not None or reader.rules.valid_range is not None
 
     def __len__(self) -> int:
         return len(self.cube)
@@ -50,20 +62,37 @@ class CubeSource:
             return self.cube.sample(most)
         if self._by_halo(context):
             return halos.sample_patches(self.cube, context.halo)
+        return self._first_block_with_data()
+
+    def _first_block_with_data(self, marked: bool = False) -> Series:
         blocking = self.cube.blocking_together()
         for number in range(blocking.count):
             window = blocking.window(number)
-            [series] = self.cube.read_windows([window])
+            [series] = self.cube.read_windows([window], marked)
             if series.observed.any():
                 return replace(series, positions=halos.pixel_positions(window_shape(window)))
         raise self.cube.nothing_observed()
+
+    def whole(self) -> Series:
+        [series] = self.cube.read_windows([tuple(slice(0, size) for size in self.cube.space.values())])
+        return series
 
     def preview(self) -> Series:
         if self.is_image:
             middle = halos.middle_patch(self.cube)
             if middle.observed.any():
                 return middle
-        return self.sample(None, Context.ALL)
+        return self._first_block_with_data(marked=True)
+
+    def combining(self, quantities: Sequence[Quantity]) -> "CubeSource":
+        cube = copy(self.cube)
+        cube.reader = replace(cube.reader, quantities=quantities)
+        return CubeSource(cube)
+
+    def screened(self, screen: Screen) -> "CubeSource":
+        cube = copy(self.cube)
+        cube.reader = replace(cube.reader, screen=screen)
+        return CubeSource(cube)
 
     def map(self, job: Job) -> FilledCube:
         cube = self.cube

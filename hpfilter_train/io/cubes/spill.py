@@ -9,8 +9,8 @@ import dask.array as da
 import numpy as np
 
 from hpfilter_train.io.cubes.graph import Chunks, unique_name
-from hpfilter_train.io.cubes.lazy_cells import LazyCells, overlap, window_shape, within
-from hpfilter_train.io.cubes.stored import Compute, Window
+from hpfilter_train.io.cubes.lazy_cells import LazyCells, Window, overlap, window_shape, within
+from hpfilter_train.io.cubes.stored import Compute
 
 
 class Spill(LazyCells):

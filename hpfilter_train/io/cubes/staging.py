@@ -42,7 +42,16 @@ def copied_in_blocks(cube: Cube, blocking: Blocking, folder: Path, compute: Comp
     return cube.dataset.assign(copies)
 
 
+def computed(dataset: xr.Dataset, names: list[Hashable], folder: Path, compute: Compute) -> xr.Dataset:
+    """The dataset with these variables read from a copy."""
+    spills = spilled({name: dataset[name].data for name in names}, folder, compute)
+    copies = {
+        name: chunked(spills[name].as_variable(dataset[name].dims, {}, {}), dataset[name].chunksizes) for name in names
+    }
+    return dataset.assign({name: dataset.variables[name].copy(data=copies[name].data) for name in names})
+
+
 def _copied(cube: Cube) -> list[Hashable]:
     """The inputs that have a number for every date and pixel."""
-    whole = [name for name in cube.reader.inputs if cube.dataset[name].ndim == 1 + len(cube.space)]
+    whole = [name for name in cube.reader.inputs if set(cube.dataset[name].dims) == {cube.time, *cube.space}]
     return [name for name in whole if cube.dataset[name].dtype.kind in "iufb"]

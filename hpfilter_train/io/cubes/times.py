@@ -2,20 +2,74 @@
 
 import re
 import warnings
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import xarray as xr
 
 from hpfilter_train.errors import InputError, spelled
+from hpfilter_train.io.cubes.joining import joined
 from hpfilter_train.io.cubes.stored import StoredCube, counts_from_a_date
-from hpfilter_train.io.options import ReadOptions
+from hpfilter_train.io.options import ReadOptions, match_names, shorten
 from hpfilter_train.io.tables import dates
+from hpfilter_train.io.tables.names import time_rank
+from hpfilter_train.io.timeline import TOLERANCE_IN_DAYS
 
 _IN_MONTHS = re.compile(r"\s*(month|year)s? since (\d{1,4})(?:-(\d\d?))?(?:-(\d\d?))?", re.IGNORECASE)
-# Monthly values are often dated in the middle of their month, which moves by a few days.
-_PLAY_IN_DAYS = 3
 _DAY = np.timedelta64(1, "D")
+
+
+def find_time(pieces: Sequence[xr.Dataset], options: ReadOptions, notes: list[str]) -> StoredCube:
+    """The cube made of datasets that follow each other in time."""
+    options.refuse("dates", because="this cube has its dates as a coordinate")
+    time = _time_name(pieces[0], len(pieces) > 1, options, notes)
+    along = pieces[0][time].dims
+    if along and along != (time,):
+        pieces = [piece.swap_dims({along[0]: time}) for piece in pieces]
+    return StoredCube(pieces[0] if len(pieces) == 1 else joined(pieces, time, notes), time)
+
+
+def _time_name(dataset: xr.Dataset, is_one_of_several: bool, options: ReadOptions, notes: list[str]) -> Hashable:
+    # One of several files may hold a single time, which is then no dimension.
+    ranks = (0, 1) if is_one_of_several else (1,)
+    coordinates = [name for name, coordinate in dataset.coords.items() if coordinate.ndim in ranks]
+    if options.time is not None:
+        found = match_names(options.time, list(dict.fromkeys([*dataset.dims, *coordinates])), spelled("time"))
+    else:
+        dated = [name for name in coordinates if _holds_dates(dataset.variables[name])]
+        found = (
+            _of_channels(dataset, dated_dimensions(dataset), options)
+            or dated
+            or [name for name in dataset.dims if time_rank(name)]
+        )
+        notes += [f"time is {name!r}" for name in found]
+    if len(found) != 1:
+        raise InputError(
+            f"It is not clear which of {shorten(list(dataset.dims))} is the time. Name it with "
+            f"{spelled('time', 'NAME')}."
+        )
+    return found[0]
+
+
+def dated_dimensions(dataset: xr.Dataset) -> list[Hashable]:
+    return [name for name in dataset.coords if name in dataset.dims and _holds_dates(dataset.variables[name])]
+
+
+def _of_channels(dataset: xr.Dataset, dims: list[Hashable], options: ReadOptions) -> list[Hashable]:
+    """Of several time axes, those that the named channels have, or else those that no covariate has."""
+    if len(dims) < 2:
+        return dims
+
+    def used_by(option: str) -> list[Hashable]:
+        names = match_names(getattr(options, option), list(dataset.variables), spelled(option))
+        return [dim for dim in dims if any(dim in dataset[name].dims for name in names)]
+
+    return used_by("channels") or [dim for dim in dims if dim not in used_by("covariates")] or dims
+
+
+def _holds_dates(variable: xr.Variable) -> bool:
+    return variable.dtype.kind == "M" or "calendar" in variable.encoding or counts_from_a_date(variable)
 
 
 def stamps_of(stored: StoredCube, options: ReadOptions, notes: list[str]) -> np.ndarray:
@@ -30,6 +84,12 @@ def stamps_of(stored: StoredCube, options: ReadOptions, notes: list[str]) -> np.
     # Numbers are taken as numbers anyway, and a raster's reader has used the format on its names.
     if stored.scenes is None and options.date_format != "number":
         options.refuse("date_format", because=f"{time!r} is not stored as text")
+    return instants(stored.dataset[time].variable, time)
+
+
+def instants(variable: xr.Variable, time: Hashable) -> np.ndarray:
+    """For a coordinate that is no text."""
+    values = decoded(variable)
     if calendar_of(values) is not None:
         return _from_model_calendar(values)
     if values.dtype.kind == "m":
@@ -106,7 +166,7 @@ def _from_model_calendar(values: np.ndarray) -> np.ndarray:
     """Such a calendar has days that ours lacks. Months are carried over, and other dates keep their distances."""
     months = np.array([f"{date.year:04}-{date.month:02}" for date in values], "datetime64[us]")
     days = [date.day for date in values]
-    if len(set(months)) == len(values) and np.ptp(days) <= _PLAY_IN_DAYS:
+    if len(set(months)) == len(values) and np.ptp(days) <= TOLERANCE_IN_DAYS:
         return months
     start = months[0] + (days[0] - 1) * _DAY
     return start + (values - values[0]).astype("timedelta64[us]")

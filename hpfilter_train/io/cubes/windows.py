@@ -7,9 +7,8 @@ import numpy as np
 import xarray as xr
 
 from hpfilter_train.io.cubes import blocks
-from hpfilter_train.io.cubes.lazy_cells import window_shape, within
-from hpfilter_train.io.cubes.stored import Window
-from hpfilter_train.io.files import reading
+from hpfilter_train.io.cubes.lazy_cells import Window, window_shape, within
+from hpfilter_train.io.problems import reading
 
 # What is read at once of chunks that reach far in space.
 SLAB_CELLS = 1 << 24
@@ -23,7 +22,7 @@ class WindowReader:
 
     def read(self, window: Window, dates: slice | None = None) -> np.ndarray:
         """`[T, ...]`, as stored."""
-        whole = (dates or slice(0, self._steps), *window)
+        whole = (dates or slice(0, self.steps), *window)
         part = self.variable.isel(dict(zip(self.sizes, whole, strict=True)), missing_dims="ignore")
         with reading(f"the cells of {self.name!r}"):
             loaded = part.to_base_variable().compute(scheduler="synchronous")
@@ -37,18 +36,18 @@ class WindowReader:
             slice(min(part.start for part in parts), max(part.stop for part in parts))
             for parts in zip(*wanted, strict=True)
         )
-        found = [np.empty((self._steps, *window_shape(window)), self.variable.dtype) for window in wanted]
-        stored_steps = blocks.stored_chunk(self.variable).get(next(iter(self.sizes)), self._steps)
+        found = [np.empty((self.steps, *window_shape(window)), self.variable.dtype) for window in wanted]
+        stored_steps = blocks.stored_chunk(self.variable).get(next(iter(self.sizes)), self.steps)
         length = slab_length(int(np.prod(window_shape(around))), stored_steps)
-        for start in range(0, self._steps, length):
-            dates = slice(start, min(start + length, self._steps))
+        for start in range(0, self.steps, length):
+            dates = slice(start, min(start + length, self.steps))
             slab = self.read(around, dates)
             for cells, window in zip(found, wanted, strict=True):
                 cells[dates] = slab[(slice(None), *within(window, around))]
         return found
 
     @property
-    def _steps(self) -> int:
+    def steps(self) -> int:
         return next(iter(self.sizes.values()))
 
 

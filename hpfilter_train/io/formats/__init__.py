@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpfilter_train.errors import InputError
-from hpfilter_train.io.cubes.stored import Compute, CubeOutput, StoredCube
+from hpfilter_train.io.cubes.output import CubeOutput
+from hpfilter_train.io.cubes.rasters.paths import JPEG_2000, READ_SUFFIXES
+from hpfilter_train.io.cubes.stored import Compute, StoredCube
 from hpfilter_train.io.formats import delimited, excel, geotiff, netcdf, npz, parquet, zarr_store
 from hpfilter_train.io.options import ReadOptions
 from hpfilter_train.io.tables.sheet import Sheet
@@ -34,7 +36,7 @@ FORMATS: tuple[TableFormat | CubeFormat, ...] = (
     TableFormat(excel.SUFFIXES, excel.read, excel.write),
     TableFormat(parquet.SUFFIXES, parquet.read, parquet.write),
     TableFormat(npz.SUFFIXES, npz.read, npz.write, only_from_itself=True),
-    CubeFormat(geotiff.READ_SUFFIXES, geotiff.read, geotiff.write, needs=("xarray", "dask", "rioxarray", "zarr")),
+    CubeFormat(READ_SUFFIXES, geotiff.read, geotiff.write, needs=("xarray", "dask", "rioxarray", "zarr")),
     CubeFormat(netcdf.SUFFIXES, netcdf.read, netcdf.write, needs=("xarray", "dask", "netCDF4", "zarr")),
     CubeFormat(zarr_store.SUFFIXES, zarr_store.read, zarr_store.write, needs=("xarray", "dask", "zarr")),
 )
@@ -65,7 +67,7 @@ def table_format(path: Path) -> TableFormat:
 def cube_format(path: Path) -> CubeFormat:
     """A path without an ending is a folder of GeoTIFFs."""
     found = format_of(path if path.suffix else Path("folder.tif"))
-    if not isinstance(found, CubeFormat) or path.suffix.lower() == geotiff.JPEG_2000:
+    if not isinstance(found, CubeFormat) or path.suffix.lower() == JPEG_2000:
         raise InputError(
             f"A cube cannot be written as {path.name}. Use .nc, .zarr or .tif, or no ending for a folder of GeoTIFFs."
         )

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from hpfilter_train.io.cubes import classic_netcdf
-from hpfilter_train.io.cubes.stored import Compute, CubeOutput, StoredCube
+from hpfilter_train.io.cubes.output import CubeOutput
+from hpfilter_train.io.cubes.stored import Compute, StoredCube
 from hpfilter_train.io.options import ReadOptions
 
 if TYPE_CHECKING:

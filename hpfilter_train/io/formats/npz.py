@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from hpfilter_train.errors import InputError, spelled
+from hpfilter_train.io.layers import REASON
 from hpfilter_train.io.options import ReadOptions, shorten
-from hpfilter_train.io.tables.output import warn_of_loss
-from hpfilter_train.io.tables.proof import is_sound_archive, require_complete
+from hpfilter_train.io.problems import is_sound_archive, require_complete, warn_of_loss
 from hpfilter_train.io.tables.sheet import Archive, Sheet, require_rows
 
 SUFFIXES = (".npz",)
@@ -79,6 +79,8 @@ def write(sheet: Sheet, path: Path) -> None:
         )
 
     def layer(name: str) -> np.ndarray:
+        if name.endswith(REASON) and name not in archive.arrays:
+            return frame[name].fillna("").to_numpy(str).reshape(count, steps)
         return frame[name].to_numpy().reshape(count, steps)
 
     arrays = dict(archive.arrays)

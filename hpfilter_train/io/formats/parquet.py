@@ -14,9 +14,8 @@ import pyarrow.parquet
 
 from hpfilter_train.errors import InputError
 from hpfilter_train.io.options import ReadOptions
+from hpfilter_train.io.problems import require_complete, warn_of_loss
 from hpfilter_train.io.tables.names import may_tell_time
-from hpfilter_train.io.tables.output import warn_of_loss
-from hpfilter_train.io.tables.proof import require_complete
 from hpfilter_train.io.tables.sheet import Sheet, as_text, matches, require_rows
 
 SUFFIXES = (".parquet", ".pq")

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from hpfilter_train.io.cubes.stored import Compute, CubeOutput, StoredCube
+from hpfilter_train.io.cubes.output import CubeOutput
+from hpfilter_train.io.cubes.stored import Compute, StoredCube
 from hpfilter_train.io.options import ReadOptions
 
 if TYPE_CHECKING:

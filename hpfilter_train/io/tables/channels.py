@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from hpfilter_train.io.options import shorten
-from hpfilter_train.io.quality import looks_like_quality
+from hpfilter_train.io.quality import auxiliary_layers, looks_like_quality
 from hpfilter_train.io.tables import names as naming
 from hpfilter_train.io.tables.numbers import NumberReader, are_whole
 from hpfilter_train.io.tables.sheet import Sheet
@@ -20,7 +20,8 @@ LEAST_PACKED_DAY, LEAST_UNIX_TIME = 1e7, 3e8
 def measured_columns(sheet: Sheet, numbers: NumberReader, names: Sequence[Hashable]) -> list[Hashable]:
     """The columns that hold quantities, unless their name or their format marks them as something else."""
     unmarked = [name for name in names if not naming.is_bookkeeping(name) and not looks_like_quality(name)]
-    return [name for name in unmarked if name not in sheet.index_columns and numbers.is_quantity(name)]
+    left_alone = {*sheet.index_columns, *auxiliary_layers(names), *filter(sheet.is_computed, sheet.formulas)}
+    return [name for name in unmarked if name not in left_alone and numbers.is_quantity(name)]
 
 
 def guess_channels(

@@ -14,17 +14,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hpfilter_train.data.clocks import in_their_century
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.io.tables.days import PIVOT, open_order, parse_day
+from hpfilter_train.io.tables.days import open_order, parse_day
 from hpfilter_train.io.tables.sheet import as_mask, matches
 
 ORDERS = ("dmy", "mdy", "ymd")
-LONGEST_STAMP = 60
+LONGEST_STAMP, YEAR_DIGITS = 60, 4
 _ZONE_HOURS = {
     **{"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2},
     **{"EET": 2, "EEST": 3, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
 }
-_UNIT_OF_DIGITS: dict[int, Literal["M", "D", "h", "m", "s"]] = {6: "M", 8: "D", 10: "h", 12: "m", 14: "s"}
+_UNIT_OF_DIGITS: dict[int, Literal["Y", "M", "D", "h", "m", "s"]] = {4: "Y", 6: "M", 8: "D", 10: "h", 12: "m", 14: "s"}
 _STAMP = (
     r"^(?P<day>.*?)(?:(?:T|,? +(?:at +)?|_)"
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
@@ -91,6 +92,8 @@ class Stamps:
 
     def typed(self) -> pd.Series:
         """In the stamps' zone, or at their one offset. Several offsets name no zone, so those go in UTC."""
+        if self.digits == YEAR_DIGITS and (self.wall.astype("datetime64[Y]") == self.wall).all():
+            return pd.Series(self.wall).dt.year.astype(np.int64)
         if self.offset is None:
             return pd.Series(self.wall)
         zone = self.zone
@@ -164,7 +167,7 @@ def from_text(cells: pa.Array, name: Hashable, spelling: str | None, place: Plac
         with suppress(ValueError):
             wall = pd.to_datetime(cells.to_pandas(), format=pattern).to_numpy("datetime64[us]")
             if not np.isnat(wall).any():
-                return Stamps(wall)
+                return Stamps(in_their_century(wall) if "%y" in pattern else wall)
     text = _StampText(cells, name, place)
     days = text.days_by_pattern(pattern) if pattern else text.days_in_order(spelling, notes)
     keep = pattern is None and bool(matches(cells, _ISO).all())
@@ -185,14 +188,18 @@ class _StampText:
 
     def days_by_pattern(self, pattern: str) -> np.ndarray:
         texts, which = self._distinct("day")
-        return self._as_days([_by_pattern(text, pattern) for text in texts], which)
+        days = self._as_days([_by_pattern(text, pattern) for text in texts], which)
+        return in_their_century(days) if "%y" in pattern else days
 
     def days_in_order(self, order: str | None, notes: list[str]) -> np.ndarray:
         texts, which = self._distinct("day")
         order = order or _guess_order(texts, self._name, notes)
-        if any(re.search(r"[-/. ]\d\d$", text) and not re.search(r"\d{4}", text) for text in texts):
-            notes.append(f"two-digit years are 19{PIVOT} to 20{PIVOT - 1}")
-        return self._as_days([parse_day(text, order) for text in texts], which)
+        days = self._as_days([parse_day(text, order) for text in texts], which)
+        is_short = np.array([not re.search(r"\d{4}", text) for text in texts])[which]
+        if is_short.any():
+            days[is_short] = in_their_century(days[is_short])
+            notes.append(f"two-digit years run from {days.min().item().year} to {days.max().item().year}")
+        return days
 
     def time_of_day(self) -> np.ndarray:
         hour, minute, second = map(self._number, ("hour", "minute", "second"))

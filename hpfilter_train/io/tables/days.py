@@ -20,8 +20,6 @@ _MONTHS = (
     "december dezember décembre diciembre",
 )
 _IGNORED = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b\.?,? *|(?<=\d)(st|nd|rd|th)\b|\b(of|de)\b")
-# A two-digit year from this one on is in the twentieth century, as in POSIX.
-PIVOT = 69
 
 
 def _month(word: str) -> int:
@@ -41,10 +39,8 @@ def _months_starting_with(word: str) -> tuple[int, ...]:
 def _year(digits: str) -> int:
     if len(digits) not in (2, 4):
         raise ValueError(digits)
-    year = int(digits)
-    if len(digits) == 4:
-        return year
-    return year + (1900 if year >= PIVOT else 2000)
+    # The century is settled later, by all dates together.
+    return int(digits) + 2000 * (len(digits) == 2)
 
 
 def open_order(text: str) -> re.Match[str] | None:

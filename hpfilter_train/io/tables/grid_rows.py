@@ -15,6 +15,7 @@ from hpfilter_train.io.tables.dates import Stamps
 from hpfilter_train.io.tables.local_time import counts_whole_days, from_local, local_clock
 from hpfilter_train.io.tables.sheet import as_text, text_column
 from hpfilter_train.io.tables.table import Table
+from hpfilter_train.io.window import TimeWindow
 
 # Plain numbers on a grid differ from the file's own by this share of a step at most.
 ROUNDING = 1e-9
@@ -22,7 +23,7 @@ NO_ROW = -1
 
 
 class GridRows:
-    def __init__(self, table: Table, grid: np.ndarray) -> None:
+    def __init__(self, table: Table, grid: np.ndarray, window: TimeWindow) -> None:
         """`grid` is in local time."""
         self.table = table
         timeline = table.timeline
@@ -32,6 +33,8 @@ class GridRows:
             local = local + ROUNDING * (grid[1] - grid[0])
         lowest = np.maximum(np.searchsorted(grid, local[timeline.starts[:-1]], "right") - 1, 0)
         counts = np.searchsorted(grid, local[timeline.starts[1:] - 1], "right") - lowest
+        if window.until is not None:
+            counts = len(grid) - lowest
         if not counts.all():
             raise InputError(
                 f"{np.count_nonzero(counts == 0)} of the series end before the grid starts, and would be lost. Give an "
@@ -52,6 +55,8 @@ class GridRows:
         numbers = np.searchsorted(timeline.starts, slots[:, 0], "right") - 1
         shared = series.times.ndim == 1
         clock = timeline.clock[slots[0] if shared else slots]
+        grids = [self.clock[self._rows_of(number)] for number in numbers]
+        series, clock = job.extended(series, clock, [np.unique(np.concatenate(grids))] if shared else grids)
         if job.predicts_absent_steps and series.positions is None and (widened := with_absent_steps(series, clock)):
             series, clock = widened
         estimate = job.estimate(series)
@@ -76,15 +81,16 @@ class GridRows:
         first = self.clock[self._rows_of(numbers[0])]
         return all(np.array_equal(self.clock[self._rows_of(number)], first) for number in numbers)
 
-    def frame(self, original: pd.DataFrame, text: bool) -> pd.DataFrame:
+    def frame(self, original: pd.DataFrame, text: bool, is_of_periods: bool) -> pd.DataFrame:
         """The grid's rows, and after them those that a filter leaves out, as they are.
 
         A column that is constant within each series is repeated. Any other is kept at the times that it has.
+        Periods have neither those columns nor those rows, which would pass for a period's own.
         """
         table = self.table
-        left_out = np.setdiff1d(np.arange(len(original)), table.rows)
+        left_out = np.setdiff1d(np.arange(0 if is_of_periods else len(original)), table.rows)
         first_rows = table.rows[table.timeline.first_row[table.timeline.starts[:-1]]]
-        at_same_time = self._rows_at_same_time()
+        at_same_time = np.r_[table.rows, NO_ROW][self.rows_at_same_time()]
         columns: dict[Hashable, pd.Series] = {}
         for name, column in original.items():
             if name == table.time[0]:
@@ -97,24 +103,26 @@ class GridRows:
                 rows = np.full(len(self), NO_ROW)
             elif name in table.ids or self._is_constant(column, first_rows):
                 rows = first_rows[self.series]
+            elif is_of_periods and name not in table.channels:
+                continue
             else:
                 rows = at_same_time
             columns[name] = pd.Series(column.array.take(np.r_[rows, left_out], allow_fill=True))
         return pd.DataFrame(columns)
 
-    def _series_of_slots(self) -> np.ndarray:
-        return np.arange(len(self.table)).repeat(np.diff(self.table.timeline.starts))
-
-    def _rows_at_same_time(self) -> np.ndarray:
-        """For each row of the grid, the sheet's row of that series and time."""
+    def rows_at_same_time(self) -> np.ndarray:
+        """For each row of the grid, the table's row of that series and time."""
         timeline = self.table.timeline
-        own_times = pd.MultiIndex.from_arrays([self._series_of_slots(), timeline.clock])
-        slots = own_times.get_indexer(pd.MultiIndex.from_arrays([self.series, self.clock]))
-        return np.where(slots < 0, NO_ROW, self.table.rows[timeline.first_row[slots]])
+        own, wanted = timeline.clock, self.clock
+        if own.dtype.kind != "M":
+            own, wanted = (np.rint(clock / timeline.step.size / ROUNDING) for clock in (own, wanted))
+        own_times = pd.MultiIndex.from_arrays([timeline.series_of_slots(), own])
+        slots = own_times.get_indexer(pd.MultiIndex.from_arrays([self.series, wanted]))
+        return np.where(slots < 0, NO_ROW, timeline.first_row[slots])
 
     def _is_constant(self, column: pd.Series, first_rows: np.ndarray) -> bool:
         codes = as_text(column).dictionary_encode().indices.to_numpy()
-        first_of_own_series = first_rows[self._series_of_slots()[self.table.timeline.slot]]
+        first_of_own_series = first_rows[self.table.timeline.series_of_slots()[self.table.timeline.slot]]
         return bool((codes[self.table.rows] == codes[first_of_own_series]).all())
 
     def _time_column(self, left_out: pd.Series, text: bool) -> pd.Series:

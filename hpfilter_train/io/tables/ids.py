@@ -17,8 +17,8 @@ import pandas as pd
 import pyarrow as pa
 
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.io.options import ReadOptions, listed, match_names, shorten
-from hpfilter_train.io.tables.evidence import Evidence, count, joined
+from hpfilter_train.io.options import ReadOptions, as_item, listed, match_names, shorten
+from hpfilter_train.io.tables.id_detection import IdDetector, count, joined
 from hpfilter_train.io.tables.names import is_id, may_tell_time, names_a_condition, names_a_thing
 from hpfilter_train.io.tables.numbers import NumberReader, are_whole
 from hpfilter_train.io.tables.sheet import Sheet, as_text, stripped
@@ -43,16 +43,16 @@ class IdFinder:
     """`free` are the columns that have no other role.
 
     >>> frame = pd.DataFrame({"kind": ["b", "a"] * 3, "t": [1, 1, 2, 2, 3, 3]})
-    >>> sheet, evidence = Sheet(frame, np.arange(6)), Evidence(frame["t"].to_numpy(), np.empty((6, 0)))
-    >>> finder = IdFinder(sheet, NumberReader(sheet, ReadOptions(), []), evidence, ["kind"])
+    >>> sheet, detector = Sheet(frame, np.arange(6)), IdDetector(frame["t"].to_numpy(), np.empty((6, 0)))
+    >>> finder = IdFinder(sheet, NumberReader(sheet, ReadOptions(), []), detector, ["kind"])
     >>> finder.find(ReadOptions(), []).series.tolist()
     [1, 0, 1, 0, 1, 0]
     """
 
-    def __init__(self, sheet: Sheet, numbers: NumberReader, evidence: Evidence, free: Sequence[Hashable]) -> None:
+    def __init__(self, sheet: Sheet, numbers: NumberReader, detector: IdDetector, free: Sequence[Hashable]) -> None:
         self._sheet = sheet
         self._numbers = numbers
-        self._evidence = evidence
+        self._detector = detector
         self._free = free
         self._codes: dict[Hashable, np.ndarray] = {}
         self._files = None if sheet.files is None else _ranked(pa.array(sheet.files, pa.string()))
@@ -70,7 +70,7 @@ class IdFinder:
         if items is None or (items and NONE not in map(str.lower, items)):
             self._require_no_further_id(columns, by_file, is_given=items is not None)
         for name in columns:
-            self._check_labels(name)
+            self._require_one_spelling(name, columns, is_settled=NONE in map(str.lower, items or ()))
         codes = [_ranked(stripped(self._sheet.frame[name])) for name in columns]
         if by_file:
             assert self._files is not None
@@ -93,7 +93,7 @@ class IdFinder:
         named = [name for name in labels if _is_named(name) and self._leaves_series(columns, [name])]
         if named:
             # The finest, since a station's country adds nothing.
-            best = max(named, key=lambda name: (self._evidence.slots(self._of(name)), count(self._of(name))))
+            best = max(named, key=lambda name: (self._detector.slots(self._of(name)), count(self._of(name))))
             if count(self._series([*columns, best])) > count(self._series(columns)):
                 columns.append(best)
         columns += self._coinciding(columns, labels)
@@ -111,7 +111,7 @@ class IdFinder:
         """Whether a column such as `well` holds a few whole numbers, each with rows all along, and not readings."""
         if not names_a_thing(name) or not self._has_few_whole_numbers(name):
             return False
-        return self._evidence.overlap(self._series([]), self._of(name))
+        return self._detector.overlap(self._series([]), self._of(name))
 
     def _has_few_whole_numbers(self, name: Hashable) -> bool:
         values = self._numbers[name].values
@@ -120,29 +120,29 @@ class IdFinder:
     def _leaves_series(self, columns: list[Hashable], further: Sequence[Hashable]) -> bool:
         """Whether a few times remain for each series. Labels that hardly come back number rows or scenes."""
         series = self._series([*columns, *further])
-        slots = self._evidence.slots(series)
-        separates = slots > self._evidence.slots(self._series(columns))
+        slots = self._detector.slots(series)
+        separates = slots > self._detector.slots(self._series(columns))
         return slots >= (2 if separates else 3) * count(series)
 
     def _coinciding(self, columns: list[Hashable], candidates: list[Hashable]) -> list[Hashable]:
         """The fewest of the candidates that separate the rows which share a time."""
-        evidence = self._evidence
+        detector = self._detector
         series = self._series(columns)
-        if not evidence.repeats(series):
+        if not detector.repeats(series):
             return []
         found = [name for name in candidates if self._leaves_series(columns, [name])]
-        found = [name for name in found if evidence.coincide(series, self._of(name))]
+        found = [name for name in found if detector.coincide(series, self._of(name))]
         # The least like an id are the first to go: an id has a row at most times.
-        found.sort(key=lambda name: (_is_named(name), evidence.occupancy(self._of(name)), -self._free.index(name)))
+        found.sort(key=lambda name: (_is_named(name), detector.occupancy(self._of(name)), -self._free.index(name)))
         found = found[-MOST_CANDIDATES:]
-        fewest = evidence.repeats(self._series([*columns, *found]))
+        fewest = detector.repeats(self._series([*columns, *found]))
         for name in found.copy():
             others = [other for other in found if other != name]
-            if evidence.repeats(self._series([*columns, *others])) == fewest:
+            if detector.repeats(self._series([*columns, *others])) == fewest:
                 found = others
         for name in found.copy():
             others = [other for other in found if other != name]
-            if not evidence.coincide(self._series([*columns, *others]), self._of(name)):
+            if not detector.coincide(self._series([*columns, *others]), self._of(name)):
                 found = others
         return [name for name in candidates if name in found]
 
@@ -154,7 +154,7 @@ class IdFinder:
         candidates.sort(key=lambda name: (not _is_named(name), count(self._of(name))))
         for names in [*combinations(candidates, 1), *combinations(candidates[:MOST_PAIRED], 2)]:
             factor = JUMP_IF_NAMED if all(map(_is_named, names)) else JUMP
-            if self._leaves_series(columns, names) and self._evidence.jump(series, self._series(names), factor):
+            if self._leaves_series(columns, names) and self._detector.jump(series, self._series(names), factor):
                 return list(names)
         return []
 
@@ -168,12 +168,12 @@ class IdFinder:
     def _files_differ(self, series: np.ndarray) -> bool:
         if self._files is None:
             return False
-        return self._evidence.overlap(series, self._files) or self._evidence.jump(series, self._files, JUMP)
+        return self._detector.overlap(series, self._files) or self._detector.jump(series, self._files, JUMP)
 
     def _note(self, columns: list[Hashable], by_file: bool, notes: list[str]) -> None:
         if columns:
-            doubt = "" if all(map(is_id, columns)) else f" ({spelled('id')} chooses otherwise)"
-            notes.append(f"id is {' + '.join(map(repr, columns))}{doubt}")
+            hint = "" if all(map(is_id, columns)) else f" ({spelled('id')} chooses otherwise)"
+            notes.append(f"id is {' + '.join(map(repr, columns))}{hint}")
         if by_file:
             notes.append("each file has its own series" if columns else "each file is a series")
         elif self._files is not None and not columns:
@@ -181,11 +181,11 @@ class IdFinder:
 
     def _require_no_further_id(self, columns: list[Hashable], by_file: bool, is_given: bool) -> None:
         series = self._series(columns)
-        known = list(map(str, columns))
+        known = list(map(as_item, columns))
         if self._files is not None and by_file:
             series = joined(series, self._files)
             known.append(FILE)
-        if self._files is not None and self._evidence.overlap(series, self._files):
+        if self._files is not None and self._detector.overlap(series, self._files):
             further, labels = [FILE], self._files
         else:
             found = self._separating(columns, series)
@@ -193,34 +193,34 @@ class IdFinder:
                 found = self._taking_turns(columns, series)
             if not found:
                 return
-            further, labels = list(map(str, found)), self._series(found)
+            further, labels = list(map(as_item, found)), self._series(found)
         message = (
             f"{shorten(further)} seems to tell apart rows that would be one series. Use "
             f"{spelled('id', ','.join(known + further))}, or {spelled('id', ','.join([*known, NONE]))} to combine "
             f"them. If it is a part of the time, add it to {spelled('time')}."
         )
         # Whoever names the id may well mean rows with like values to be repeats.
-        if not is_given or self._evidence.jump(series, labels, JUMP_IF_NAMED):
+        if not is_given or self._detector.jump(series, labels, JUMP_IF_NAMED):
             raise InputError(message)
         warnings.warn(message, stacklevel=1)
 
     def _separating(self, columns: list[Hashable], series: np.ndarray) -> list[Hashable]:
         """Further labels, or columns of a few numbers, that separate the rows which share a time."""
-        evidence = self._evidence
-        if not evidence.repeats(series):
+        detector = self._detector
+        if not detector.repeats(series):
             return []
         others = [name for name in self._free if name not in columns and count(self._of(name)) > 1]
-        others = [name for name in others if evidence.coincide(series, self._of(name))]
+        others = [name for name in others if detector.coincide(series, self._of(name))]
         if labels := self._coinciding(columns, [name for name in others if self._is_label(name)]):
             return labels
-        most_at_once = np.bincount(joined(series, evidence.moments)).max()
+        most_at_once = np.bincount(joined(series, detector.moments)).max()
 
         def has_few_values(name: Hashable) -> bool:
-            return count(self._of(name)) <= 2 * most_at_once or evidence.occupancy(self._of(name)) >= 0.5
+            return count(self._of(name)) <= 2 * most_at_once or detector.occupancy(self._of(name)) >= 0.5
 
         found = self._coinciding(columns, list(filter(has_few_values, others)))
-        left = evidence.repeats(joined(series, *map(self._of, found)))
-        return found if left <= (1 - LEAST_SEPARATED) * evidence.repeats(series) else []
+        left = detector.repeats(joined(series, *map(self._of, found)))
+        return found if left <= (1 - LEAST_SEPARATED) * detector.repeats(series) else []
 
     def _taking_turns(self, columns: list[Hashable], series: np.ndarray) -> list[Hashable]:
         """A column of a few whole numbers that take turns, and between which the values jump."""
@@ -230,28 +230,20 @@ class IdFinder:
             if not self._has_few_whole_numbers(name):
                 continue
             label = self._of(name)
-            if self._evidence.take_turns(series, label) and self._evidence.jump(series, label, JUMP_IF_NUMBERS):
+            if self._detector.take_turns(series, label) and self._detector.jump(series, label, JUMP_IF_NUMBERS):
                 return [name]
         return []
 
-    def _check_labels(self, name: Hashable) -> None:
-        column = self._sheet.frame[name]
-        if (index := stripped(column).index("").as_py()) >= 0:
-            raise InputError(
-                f"The id {name!r} is empty {self._sheet.place(index)}. Give each row its id, name another with "
-                f"{spelled('id', 'NAME')}, or use {spelled('id', NONE)} for one series."
-            )
+    def _require_one_spelling(self, name: Hashable, columns: list[Hashable], is_settled: bool) -> None:
         spellings: dict[str, str] = {}
-        for label in sorted(as_text(column).unique().to_pylist()):
+        for label in [] if is_settled else sorted(as_text(self._sheet.frame[name]).unique().to_pylist()):
             first = spellings.setdefault("".join(unicodedata.normalize("NFKC", label).casefold().split()), label)
-            if first != label:
-                outcome = "one series" if first.strip() == label.strip() else "two series"
-                warnings.warn(
-                    f"The ids {first!a} and {label!a} in {name!r} differ only in letter case, spaces or Unicode form, "
-                    f"and count as {outcome}. Spell them alike if they are the same.",
-                    stacklevel=1,
+            if first != label and first.strip():
+                raise InputError(
+                    f"The ids {first!a} and {label!a} in {name!r} differ only in letter case, spaces or Unicode form. "
+                    f"Spell them alike, or use {spelled('id', ','.join([*map(as_item, columns), NONE]))} to take them "
+                    "as they are."
                 )
-                return
 
     def _of(self, name: Hashable) -> np.ndarray:
         if name not in self._codes:

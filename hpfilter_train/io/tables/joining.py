@@ -32,6 +32,10 @@ def joined(sheets: list[Sheet], paths: list[Path]) -> Sheet:
     return replace(
         first,
         frame=pd.concat(frames, ignore_index=True),
+        formulas={
+            name: np.concatenate([sheet.formulas.get(name, np.zeros(len(sheet.rows), bool)) for sheet in sheets])
+            for name in {name for sheet in sheets for name in sheet.formulas}
+        },
         rows=np.concatenate([sheet.rows for sheet in sheets]),
         files=np.repeat(np.array(labels, object), [len(frame) for frame in frames]),
     )

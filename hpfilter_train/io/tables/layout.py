@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from hpfilter_train.errors import InputError
-from hpfilter_train.io.options import folded
+from hpfilter_train.errors import InputError, spelled
+from hpfilter_train.io.options import folded, shorten
 from hpfilter_train.io.tables.dates import date_inside, looks_like_date
 from hpfilter_train.io.tables.names import time_rank
 from hpfilter_train.io.tables.numbers import MISSING_WORDS
@@ -32,6 +32,7 @@ class Header:
     row: int  # its index among the first rows
     first_data: int  # likewise
     is_wide: bool  # whether most names are dates or years
+    cells: dict[Hashable, list[str]] | None = None  # of each name, unless the header is one row
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,14 @@ def _shape(cell: str) -> str:
     return re.sub(r"\d+", "0", cell)
 
 
-def find_header(head: Sequence[Sequence[str]], numbers: Sequence[int], source: object, notes: list[str]) -> Header:
-    """From a file's first rows, and their `numbers` in it.
+def find_header(
+    head: Sequence[Sequence[str]], numbers: Sequence[int], source: object, given: int | None, notes: list[str]
+) -> Header:
+    """From a file's first rows, and their `numbers` in it. `given` is the number of the header's, or 0 for none.
 
     >>> head = [["Report"], ["date", "level"], ["", "m"], ["2024-01-01", "1.5"]]
-    >>> find_header(head, [1, 2, 3, 4], "a file", [])
-    Header(names=['date', 'level'], row=1, first_data=3, is_wide=False)
+    >>> find_header(head, [1, 2, 3, 4], "a file", None, [])
+    Header(names=['date', 'level'], row=1, first_data=3, is_wide=False, cells=None)
     """
     rows = []
     for index, texts in enumerate(head):
@@ -70,31 +73,44 @@ def find_header(head: Sequence[Sequence[str]], numbers: Sequence[int], source: o
             rows.append(_Row(index, cells, {column for column, cell in cells.items() if _is_value(cell)}))
     if not any(row.values for row in rows):
         raise InputError(f"{source} has no rows with dates or numbers. Give a table with a header, times and values.")
-    header = _wide_header(rows)
-    is_wide = header is not None
-    if header is None:
-        body = _Body(rows)
-        header = body.header(source)
-        data = (row for row in rows if row.index > header.index and not body.is_units(row))
-    else:
-        data = (row for row in rows if row.index > header.index)
+    if given == 0:
+        names = [f"column{number + 1}" for number in range(1 + max(max(row.cells) for row in rows))]
+        return Header(names, rows[0].index, rows[0].index, False, {name: [] for name in names})
+    below = [row for row in rows if numbers[row.index] >= (given or 0)]
+    if given and (not any(row.values for row in below[1:]) or numbers[below[0].index] != given):
+        raise InputError(f"Row {given} of {source} is empty, or no data follow it. Correct {spelled('header')}.")
+    body, wide = _Body(below[bool(given) :]), _wide_header(below)
+    header = below[0] if given else wide or body.header(source)
+    data = (row for row in rows if row.index > header.index and (header is wide or not body.is_units(row)))
     first_data = next((row.index for row in data), len(head))
-    titles = sum(row.index < header.index for row in rows)
-    units = sum(header.index < row.index < first_data for row in rows)
-    if titles or units:
-        notes.append(f"the header is row {numbers[header.index]}, and {_left_out(titles, units)}")
-    return Header([cell.strip(BLANKS) for cell in head[header.index]], header.index, first_data, is_wide)
+    names = [cell.strip(BLANKS) for cell in head[header.index]]
+    above = [row for row in rows if row.index < first_data]
+    # Above the header, only a row of words that reaches as far can be a part of it, and no title.
+    upper = [row for row in above if row.index < header.index and not row.values and len(row.cells) > 1]
+    upper = [row for row in upper if 0 <= max(header.cells) - max(row.cells) < len(header.cells) / 2]
+    levels = [*upper, *(row for row in above if row.index >= header.index)]
+    repeats = any(len(set(row.cells.values())) < len(row.cells) for row in (header, *([] if given else upper)))
+    if repeats and header is not wide and (stacked := _stacked(levels)):
+        notes.append(f"rows {shorten([numbers[row.index] for row in levels])} together name the columns")
+        return Header(list(stacked), levels[-1].index, first_data, False, dict(stacked.items()))
+    if left_out := [numbers[row.index] for row in above if row is not header]:
+        notes.append(f"the header is row {numbers[header.index]} (titles or units left out: row {shorten(left_out)})")
+    return Header(names, header.index, first_data, header is wide)
 
 
-def _left_out(titles: int, units: int) -> str:
-    """Names only the kinds of row that there are.
-
-    >>> _left_out(2, 1), _left_out(0, 1)
-    ('2 title rows and 1 unit row are left out', '1 unit row is left out')
-    """
-    counts = {"title": titles, "unit": units}
-    rows = [f"{count} {kind} {'row' if count == 1 else 'rows'}" for kind, count in counts.items() if count]
-    return f"{' and '.join(rows)} {'is' if titles + units == 1 else 'are'} left out"
+def _stacked(levels: list[_Row]) -> dict[str, list[str]] | None:
+    """The name and the cells of each column under several header rows; None if those do not tell them apart."""
+    cells = pd.DataFrame([row.cells for row in levels]).reindex(
+        columns=range(1 + max(max(row.cells) for row in levels))
+    )
+    # A merged cell spans the empty ones to its right.
+    for words in (cells, pd.concat([cells[:1].ffill(axis=1), cells[1:]])):
+        names = [" ".join(words[column].dropna()) for column in cells]
+        # pandas writes the names of the levels above that of the index.
+        names[0] = levels[-1].cells.get(0, names[0])
+        if len(set(names)) == len(names):
+            return {name: cells[column].fillna("").tolist() for column, name in enumerate(names)}
+    return None
 
 
 def _wide_header(rows: list[_Row]) -> _Row | None:
@@ -141,7 +157,7 @@ class _Body:
         run = next(runs, data[-1])
         candidates = [row for row in self._rows if row.index < run and self._anchor not in row.values]
         if not candidates:
-            raise InputError(f"{source} has no header: its first row already holds data. Add a row of column names.")
+            raise InputError(f"{source} has no header: its first row already holds data. Add {spelled('header', 0)}.")
         return max(candidates, key=self._header_score)
 
     def _header_score(self, row: _Row) -> tuple[bool, float, int]:
@@ -179,6 +195,11 @@ def require_compact(rows: int, columns: int, cells: int, source: object) -> None
         )
 
 
+def column_name(header: Header, position: int) -> str:
+    name = header.names[position] if position < len(header.names) else ""
+    return name or (f"Unnamed: {position}" if position else "")
+
+
 def tidy(
     header: Header, columns: Mapping[int, pd.Series], rows: np.ndarray, source: object, notes: list[str]
 ) -> tuple[pd.DataFrame, np.ndarray]:
@@ -205,7 +226,7 @@ def tidy(
                 f"Row {rows[index]} of {source} has {cells[index].as_py()!r} in column {position + 1}, which has no "
                 "name. Put quotes around cells that hold the separator, or name the column."
             )
-        name = named.get(position, f"Unnamed: {position}" if position else "")
+        name = column_name(header, position)
         if name in kept:
             raise InputError(f"{source} has more than one column named {name!r}. Give each column its own name.")
         kept[name] = column

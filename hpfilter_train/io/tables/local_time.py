@@ -1,11 +1,38 @@
 """A grid counts in local time, while a timeline whose stamps have a zone counts in UTC."""
 
+from dataclasses import replace
+from zoneinfo import ZoneInfo, available_timezones
+
 import numpy as np
 import pandas as pd
 
+from hpfilter_train.data.clocks import find_clock_change, zone_offsets
+from hpfilter_train.errors import InputError, spelled
+from hpfilter_train.io.options import ReadOptions
+from hpfilter_train.io.tables.dates import Place, Stamps
 from hpfilter_train.io.timeline import Timeline
 
 _DAY = np.timedelta64(1, "D")
+
+
+def in_time_zone(stamps: Stamps, series: np.ndarray, options: ReadOptions, place: Place) -> Stamps:
+    """With the offsets of the zone that is given. Without one, the repeated hour of a clock change is refused."""
+    if not stamps.is_dated or stamps.offset is not None:
+        options.refuse("timezone", because="the times are not local dates")
+        return stamps
+    if options.timezone is None:
+        if options.merge_within is None and (change := find_clock_change(stamps.wall, series)):
+            raise InputError(
+                f"The time {place(change[0])} falls in the hour that a clock change repeats. Name the zone, such as "
+                f"{spelled('timezone', change[1])}, or use {spelled('merge_within', 0)} to combine the two hours."
+            )
+        return stamps
+    if options.timezone not in available_timezones():
+        raise InputError(f"The zone {options.timezone!r} is unknown. Use one such as Europe/Berlin.")
+    offsets = zone_offsets(stamps.wall, series, options.timezone)
+    if (skipped := np.isnat(offsets)).any():
+        raise InputError(f"{options.timezone} skips the time {place(int(skipped.argmax()))}. Check the zone.")
+    return replace(stamps, offset=offsets, zone=ZoneInfo(options.timezone))
 
 
 def local_clock(timeline: Timeline, whole_days: bool) -> np.ndarray:

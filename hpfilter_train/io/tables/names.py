@@ -4,22 +4,8 @@ import re
 from collections.abc import Hashable
 
 _TIMES = {"time", "date", "datetime", "timestamp", "datum", "zeit", "zeitstempel", "uhrzeit", "fecha", "hora", "heure"}
-_STEPS = {
-    "t",
-    "d",
-    "ds",
-    "step",
-    "period",
-    "year",
-    "quarter",
-    "month",
-    "week",
-    "day",
-    "doy",
-    "hour",
-    "minute",
-    "second",
-}
+_CALENDAR = {"year", "quarter", "month", "week", "day", "doy", "hour", "minute", "second"}
+_STEPS = {"t", "d", "ds", "step", "period", *_CALENDAR}
 _ELAPSED = {"elapsed", "epoch", "unix", "julian", "jd", "mjd", "jday", "yday", "start", "end", "utc", "ts"}
 # Beside `time`, these say how long something took.
 _TAKEN = {
@@ -42,7 +28,7 @@ _CONDITIONS = {
 }
 _BOOKKEEPING = {
     *("record", "index", "no", "row", "col", "lat", "lon", "lng", "latitude", "longitude", "unnamed", "fid"),
-    *("year", "quarter", "month", "week", "day", "doy", "hour", "minute", "second"),
+    *_CALENDAR,
 }
 _COUNTERS = {
     *("record", "rec", "recno", "recnbr", "row", "rownum", "index", "idx", "number", "num", "nr", "no", "n"),

@@ -1,8 +1,9 @@
 """Numbers written as text, with either decimal mark and any thousands separator."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -12,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hpfilter_train.data.categories import numbered
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io.options import DECIMAL_MARKS, ReadOptions, is_number, match_names, per_channel
 from hpfilter_train.io.quality import also_missing
@@ -24,13 +26,15 @@ MISSING_WORDS = (
 _SPACES = " '’\xa0\u202f\u2009"
 # Accounts write a negative number in brackets, or with the minus behind it.
 _ACCOUNTING = r"^(?:\((\d[^()]*)\)|(\d[^-]*)-)$"
+# A laboratory writes a value beyond its limit of detection or range as <0.05 or >2000.
+_BEYOND_A_LIMIT = r"^([<>≤≥]=?) *([-+.,]?\d[\d.,]*([eE][-+]?\d+)?)$"
 # 1.234 may be a fraction or a thousand.
 _AMBIGUOUS = r"^[+\-−]?[1-9]\d{0,2}[.,]\d{3}$"
 # Digits that are no quantity: 007, or more than a float is sure to hold.
 _LABEL = r"^(0\d+|\d{16,})$"
 LEAST_LABEL = 1e15
 _REFERENCE = r"^\(\d\)$"
-SAMPLED_CELLS = 2000
+SAMPLED_CELLS, MOST_WORDS = 2000, 12
 _NO_TEXT = pa.scalar(None, pa.string())
 
 
@@ -49,6 +53,7 @@ class Numbers:
     values: np.ndarray  # NaN in gaps and strays
     strays: np.ndarray  # cells that are neither a number nor a gap
     text: pa.Array | None = None  # the cells with decimal points, if the file has them otherwise
+    censored: np.ndarray | None = None  # the cells that give only a limit, if there are any
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ class NumberReader:
         names = list(sheet.frame.columns)
         self._gap_words: dict[Hashable, list[str]] = {name: list(MISSING_WORDS) for name in names}
         for wanted, word in per_channel(options.missing):
-            if not is_number(word):
+            if not is_number(word) and not re.match(_BEYOND_A_LIMIT, word):
                 for name in names if wanted is None else match_names([wanted], names, spelled("missing")):
                     self._gap_words[name].append(word.lower())
 
@@ -110,19 +115,45 @@ class NumberReader:
     def strict(self, name: Hashable) -> np.ndarray:
         """The column's values, if every cell is a number or a gap."""
         numbers = self[name]
-        strays = np.flatnonzero(numbers.strays)
+        strays = np.flatnonzero(numbers.strays & ~np.asarray(self._sheet.formulas.get(name, False)))
         if not len(strays):
             return numbers.values
-        word = str(self._sheet.frame[name].iloc[strays[0]]).strip()
+        found = stripped(self._sheet.frame[name].iloc[strays]).unique().to_pylist()
         more = f" (and {len(strays) - 1} more like it)" if len(strays) > 1 else ""
+        # An option's list would split a word at its comma, and a reading such as 'about 3.5' is no gap.
+        can_be_listed = len(found) <= MOST_WORDS and not re.search(r"[,=]|[<>≤≥~≈] *\d|\d\.\d", " ".join(found))
+        as_gap = f" treat it as a gap with {also_missing(self._options, *found)}," if can_be_listed else ""
         raise InputError(
-            f"Column {name!r} holds {word!r} {self._sheet.place(strays[0])}{more}, which is not a number. Correct it, "
-            f"treat it as a gap with {also_missing(self._options, word)}, or leave the column out with "
-            f"{spelled('channels', 'NAMES')}."
+            f"Column {name!r} holds {found[0]!r} {self._sheet.place(strays[0])}{more}, which is not a number. Correct "
+            f"it,{as_gap} or leave the column out with {spelled('channels', 'NAMES')}."
         )
+
+    def holds_words(self, name: Hashable) -> bool:
+        column = self._sheet.frame[name]
+        return is_text(column) and not self.is_numeric(name) and self.count_gaps(name, column) < len(column)
+
+    def words(self, name: Hashable) -> tuple[np.ndarray, list[object]]:
+        """A column of text as numbered classes."""
+        cells = self._without_gaps(name, self._sheet.frame[name])
+        return numbered(cells.to_numpy(zero_copy_only=False), as_mask(cells.is_null()))
+
+    def count_gaps(self, name: Hashable, column: pd.Series) -> int:
+        return self._without_gaps(name, column).null_count if is_text(column) else int(pd.isna(column).sum())
 
     def parse(self, name: Hashable, column: pd.Series) -> Numbers:
         """`column`, read as the sheet's column of that name is. It may have further rows."""
+        numbers = self._parse(name, column)
+        if not is_text(column) or not (censored := matches(stripped(column), _BEYOND_A_LIMIT) & ~numbers.strays).any():
+            return numbers
+        signs = pc.replace_substring_regex(stripped(column), _BEYOND_A_LIMIT, r"\1")
+        # Half the limit is the usual substitute for a non-detect.
+        is_halved = censored & matches(signs, "[<≤]") & (numbers.values > 0)
+        if (text := numbers.text) is not None:
+            text = pc.if_else(censored, pc.binary_join_element_wise(signs, text, ""), text)
+        self._notes.append("cells such as <0.05 stay as they are, and count as half their limit")
+        return replace(numbers, values=np.where(is_halved, 0.5, 1) * numbers.values, text=text, censored=censored)
+
+    def _parse(self, name: Hashable, column: pd.Series) -> Numbers:
         if column.dtype.kind in "Mm":
             return Numbers(np.full(len(column), np.nan), column.notna().to_numpy())
         if not is_text(column):
@@ -155,7 +186,13 @@ class NumberReader:
 
     def _without_gaps(self, name: Hashable, column: pd.Series) -> pa.Array:
         cells = stripped(column)
-        return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(self._gap_words[name], pa.string())), _NO_TEXT, cells)
+        cells = pc.if_else(
+            pc.is_in(pc.utf8_lower(cells), pa.array(self._gap_words[name], pa.string())), _NO_TEXT, cells
+        )
+        # Without any plain number they may be classes, such as <18 and >65.
+        if matches(cells, _BEYOND_A_LIMIT).any() and matches(stripped(self._sheet.frame[name]), r"^[-+.,]?\d").any():
+            return pc.replace_substring_regex(cells, _BEYOND_A_LIMIT, r"\2")
+        return cells
 
     def _survey(self, name: Hashable) -> _Survey:
         if name not in self._surveys:
@@ -200,7 +237,7 @@ class NumberReader:
         return mark or "point"
 
     def _unknown_mark(self, name: Hashable, cell: str) -> InputError:
-        index = _with_signs(stripped(self._sheet.frame[name])).index(cell).as_py()
+        index = _with_signs(self._without_gaps(name, self._sheet.frame[name])).index(cell).as_py()
         return InputError(
             f"Column {name!r} holds {cell!r} {self._sheet.place(index)}, and nothing in the file tells whether that "
             f"mark separates decimals or thousands. Add {spelled('decimal', 'point')} or {spelled('decimal', 'comma')}."

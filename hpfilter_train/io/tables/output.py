@@ -4,7 +4,6 @@ A cell outside the time and the channels keeps its value, and from text to text 
 decimal mark of a wholly numeric column, in a file that has decimal commas.
 """
 
-import warnings
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -14,8 +13,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hpfilter_train.data.rejections import Reason
 from hpfilter_train.errors import InputError
+from hpfilter_train.io.layers import REASON, REJECTED
 from hpfilter_train.io.options import shorten
+from hpfilter_train.io.problems import warn_of_loss
 from hpfilter_train.io.tables.dates import Stamps, as_durations, from_typed
 from hpfilter_train.io.tables.numbers import NumberReader
 from hpfilter_train.io.tables.sheet import Sheet, as_mask, as_text, is_text, matches, stripped, text_column
@@ -59,6 +61,19 @@ def wide_for_output(table: Table, text: bool) -> pd.DataFrame:
     periods = set(table.wide.periods)
     columns = sheet.frame.items()
     return pd.DataFrame({name: one if name in periods else _other_text(one, text, commas) for name, one in columns})
+
+
+def long_for_output(table: Table, text: bool) -> pd.DataFrame:
+    """Likewise the own sheet of a table that is pivoted."""
+    assert table.pivot is not None
+    sheet = table.pivot.sheet
+    if sheet.delimiter is None:
+        return sheet.frame
+    commas = _has_decimal_commas(table)
+    own = (table.pivot.parameter, table.pivot.value)
+    return pd.DataFrame(
+        {name: one if name in own else _other_text(one, text, commas) for name, one in sheet.frame.items()}
+    )
 
 
 def _has_decimal_commas(table: Table) -> bool:
@@ -112,8 +127,9 @@ def _channel(table: Table, name: Hashable, text: bool) -> pd.Series:
     if text:
         return text_column(as_text(column) if numbers.text is None else numbers.text)
     # Rows outside the filter may hold words.
-    if numbers.strays.any():
-        return column.astype(object).where(numbers.strays, numbers.values)
+    words = numbers.strays if numbers.censored is None else numbers.strays | numbers.censored
+    if words.any():
+        return column.astype(object).where(words, numbers.values)
     return pd.Series(numbers.values)
 
 
@@ -150,11 +166,6 @@ def _stamps_of_first_column(table: Table) -> Stamps | None:
     except InputError:
         return None
     return stamps if table.stamps.is_dated else replace(stamps, keep=True)
-
-
-def warn_of_loss(message: str) -> None:
-    """Name what the output's format cannot keep."""
-    warnings.warn(message, stacklevel=1)
 
 
 def warn_of_lost_types(sheet: Sheet, target: str) -> None:
@@ -226,7 +237,15 @@ def cell_text(column: pd.Series) -> pa.Array:
 
 
 def layer_columns(layers: Mapping[str, np.ndarray], text: bool) -> dict[Hashable, pd.Series]:
-    return {
-        name: text_column(number_text(values)) if text and values.dtype != bool else pd.Series(values)
-        for name, values in layers.items()
-    }
+    return {name: _layer_column(name, values, text) for name, values in layers.items()}
+
+
+def _layer_column(name: str, values: np.ndarray, text: bool) -> pd.Series:
+    if name.endswith(REASON):
+        names = np.array([reason.name.lower() if reason else None for reason in Reason], object)
+        column = pd.Series(names[values], dtype="string")
+        return text_column(as_text(column)) if text else column
+    if not text or values.dtype == bool:
+        return pd.Series(values)
+    # A rejected reading keeps all of its digits.
+    return text_column(as_text(pd.Series(values)) if name.endswith(REJECTED) else number_text(values))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,12 @@ _TEXT = pd.ArrowDtype(pa.string())
 class Worksheet:
     """What an xlsx file holds beside its cells."""
 
+    path: Path
     title: str
     header: Mapping[str, object]  # each column's name as its cell holds it, which may be a number or a date
+    header_row: int  # counted from 1; 0 if there is none
+    columns: Mapping[Hashable, int]  # counted from 0
+    frame: pd.DataFrame  # as it was read
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,9 @@ class Sheet:
     partition_columns: tuple[Hashable, ...] = ()  # these come from the names of folders
     origin: Worksheet | Archive | pa.Schema | None = None  # what the same format's writer restores
     headings: np.ndarray | None = None  # each row's column in a wide table, for messages
+    formulas: Mapping[Hashable, np.ndarray] = field(default_factory=dict)  # the cells of each column that has any
     # For the writers:
+    header_cells: Mapping[Hashable, list[str]] | None = None  # of each column, unless the header is one row
     verbatim: frozenset[Hashable] = frozenset()  # the columns whose text a text file already held
     regridded: bool = False
 
@@ -61,6 +68,10 @@ class Sheet:
         if self.headings is not None:
             row = f"under {self.headings[index]} {row}"
         return row if self.files is None else f"{row} of {self.files[index]}"
+
+    def is_computed(self, name: Hashable) -> bool:
+        """Whether a column of `formulas` holds nothing else."""
+        return bool((self.formulas[name] | self.frame[name].isna()).all())
 
     def take(self, rows: np.ndarray) -> Sheet:
         """The sheet with only these rows, which are in their order."""
@@ -78,6 +89,7 @@ class Sheet:
             rejected=pick(self.rejected),
             positions=pick(self.positions),
             headings=pick(self.headings),
+            formulas={name: cells[rows] for name, cells in self.formulas.items()},
         )
 
 
@@ -130,7 +142,7 @@ def require_rows(frame: pd.DataFrame, source: object) -> None:
         raise InputError(f"{source} has no rows of data. Give a table with a header, a time column and values.")
 
 
-def free_name(name: str, frame: pd.DataFrame) -> str:
-    while name in frame.columns:
+def free_name(name: str, taken: pd.Index) -> str:
+    while name in taken:
         name += "_"
     return name

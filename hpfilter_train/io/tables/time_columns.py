@@ -10,7 +10,7 @@ import pandas as pd
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io.options import MOST_NAMES_SHOWN, ReadOptions, is_none, listed, match_names, shorten
 from hpfilter_train.io.tables import dates
-from hpfilter_train.io.tables.evidence import count, joined, runs_like_a_time
+from hpfilter_train.io.tables.id_detection import count, joined, runs_like_a_time
 from hpfilter_train.io.tables.names import (
     is_id,
     may_tell_time,
@@ -90,7 +90,7 @@ class TimeFinder:
         """Those that the options name or else the likeliest, with any that complete them."""
         names = list(self._sheet.frame.columns)
         given = match_names(self._options.time, names, spelled("time"))
-        roles = (self._options.id, self._options.covariates, self._options.channels)
+        roles = (self._options.id, self._options.covariates, self._options.categories, self._options.channels)
         taken = {item.casefold() for role in roles if not is_none(role) for item in listed(role)}
         free = [name for name in names if name in given or str(name).casefold() not in taken]
         chosen = given or self._guess(free)
@@ -161,9 +161,9 @@ class TimeFinder:
                 )
             if best:
                 return best
-        doubt = f" The values of {shorten(named)} look measured, not counted." if named else ""
+        hint = f" The values of {shorten(named)} look measured, not counted." if named else ""
         raise NoTimeColumn(
-            f"No column looks like a time; the columns are {shorten(names, MOST_NAMES_SHOWN)}.{doubt} Name the time "
+            f"No column looks like a time; the columns are {shorten(names, MOST_NAMES_SHOWN)}.{hint} Name the time "
             f"with {spelled('time', 'NAME')}, and give an unusual spelling with {spelled('date_format', 'PATTERN')}."
         )
 
@@ -238,10 +238,13 @@ class TimeFinder:
             return parts
         if self.holds(first) not in (Holds.DATES, Holds.NUMBERS) or self._has_time_of_day(first):
             return [first]
-        if self.holds(first) is Holds.NUMBERS and time_rank(first) < 2 and self._options.time is None:
+        repeats = self._repeats([first])
+        is_named = (
+            time_rank(first) > 1 or self._options.time or (repeats and self.parts([first]).keys() & {"day", "doy"})
+        )
+        if self.holds(first) is Holds.NUMBERS and not is_named:
             return [first]
         others = [name for name in names if name != first]
-        repeats = self._repeats([first])
         parts_of_day = self._parts_of_day(self.parts(names, after=first), [first])
         return [first, *(self._clock(others, repeats) or [name for name in parts_of_day if name != first])]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from hpfilter_train.io.tables.days import PIVOT
+from hpfilter_train.data.clocks import in_their_century
 from hpfilter_train.io.tables.names import words
 
 PARTS = ("year", "quarter", "month", "day", "doy", "hour", "minute", "second")
@@ -58,7 +58,10 @@ def _in_range(values: np.ndarray | None, part: str) -> bool:
 def days_from_parts(parts: dict[str, np.ndarray]) -> np.ndarray:
     """As datetime64[us], from the year and whichever of quarter, month, day and doy there are; NaT for no date."""
     year = parts["year"]
-    year = np.where(year >= 100, year, year + np.where(year >= PIVOT, 1900, 2000))
+    if (is_short := (year >= 0) & (year < 100)).any():
+        short = (year[is_short].astype(int) + 30).astype("datetime64[Y]")
+        year = year.copy()
+        year[is_short] = in_their_century(short).astype("datetime64[Y]").astype(int) + 1970
     good = (year % 1 == 0) & (year >= 1000) & (year <= 9999)
     if "month" in parts or "quarter" in parts:
         month = parts["month"] if "month" in parts else 3 * parts["quarter"] - 2

@@ -23,6 +23,7 @@ _EPOCHS = {"unix": ("1970-01-01", 1e6), "unix_ms": ("1970-01-01", 1e3), "excel":
 # The numbers that are taken for such a count: about 1980 to 2100, and 1955 to 2065 in a spreadsheet.
 _USUAL_COUNTS = {"unix": (3e8, 4e9), "unix_ms": (3e11, 4e12), "excel": (2e4, 6e4)}
 MOST_MICROSECONDS = 2e17
+_ZERO = np.datetime64(0, "us")
 _PACKED_DATE = r"^(1[6-9]|2[01])\d\d(0[1-9]|1[0-2])([0-3]\d([0-2]\d([0-5]\d([0-5]\d)?)?)?)?$"
 
 
@@ -71,9 +72,14 @@ class TimeReader:
             parts = self.finder.parts(names, after=names[0])
             stamps = self.read_column(names[0])
             rest = names[1:]
+            if not stamps.is_dated and not stamps.elapsed:
+                # Numbered days, without a year.
+                stamps = Stamps(_ZERO + as_durations(stamps.wall * 86_400), keep=True, elapsed=True)
         part_of = {name: part for part, name in parts.items() if part in PARTS_OF_DAY}
         for name in rest:
             stamps = self._with_time_of_day(stamps, name, part_of.get(name), names)
+        if stamps.elapsed:
+            return Stamps((stamps.wall - _ZERO) / np.timedelta64(1, "s"), keep=True, elapsed=True)
         return stamps
 
     def read_column(self, name: Hashable) -> Stamps:
@@ -100,7 +106,7 @@ class TimeReader:
         if stamps.is_dated and holds in (Holds.CLOCK, Holds.DATES) and is_text(self._sheet.frame[name]):
             days = Stamps(stamps.wall.astype("datetime64[D]")).iso()
             joined = self._from_text(pc.binary_join_element_wise(days, stripped(self._sheet.frame[name]), " "), name)
-            return replace(joined, keep=stamps.keep)
+            return replace(joined, keep=stamps.keep, elapsed=stamps.elapsed)
         if not stamps.is_dated or holds not in (Holds.NUMBERS, Holds.DURATIONS):
             raise InputError(
                 f"Cannot put a time together from {shorten(names)}. Give {spelled('time')} a date and a time such as "
@@ -142,7 +148,7 @@ class TimeReader:
         count = self._spelling
         if count is None or count in dates.ORDERS:
             if words(name) == ["year"] and np.isin(values, np.arange(1000, 3000)).all():
-                return Stamps(days_from_parts({"year": values}), keep=True)
+                return Stamps(days_from_parts({"year": values}), keep=True, digits=dates.YEAR_DIGITS)
             count = self._guess_count(name, values)
             # 2024030114 is also a Unix time, in 2034.
             if is_packed_date(values) and (count != "unix" or len(np.unique(values)) > 2):

@@ -1,6 +1,5 @@
 """Which rows meet conditions such as `site=A,B and cloud<50`. Nothing is evaluated as code."""
 
-import operator
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -9,13 +8,13 @@ import numpy as np
 
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io.options import ReadOptions, is_number, match_names
+from hpfilter_train.io.quality import ORDERINGS
 from hpfilter_train.io.tables.names import time_rank
 from hpfilter_train.io.tables.numbers import NumberReader
 from hpfilter_train.io.tables.sheet import Sheet, stripped
 from hpfilter_train.io.tables.time_columns import Holds
 from hpfilter_train.io.tables.time_reading import TimeReader
 
-_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(r"\s*(.+?)\s*(==|!=|<=|>=|=|<|>)\s*(.*?)\s*")
 
 
@@ -69,8 +68,8 @@ def _meets(sheet: Sheet, condition: _Condition, options: ReadOptions) -> np.ndar
         raise
     except ValueError as error:
         raise InputError(f"Cannot apply {condition.text!r}: {error}. Correct {spelled('where')}.") from error
-    if condition.sign in _ORDERINGS:
-        return _ORDERINGS[condition.sign](cells, wanted[0])
+    if condition.sign in ORDERINGS:
+        return ORDERINGS[condition.sign](cells, wanted[0])
     return np.isin(cells, wanted, invert=condition.sign == "!=")
 
 
@@ -82,13 +81,13 @@ def _comparable(sheet: Sheet, condition: _Condition, options: ReadOptions) -> tu
     are_numbers = all(map(is_number, condition.wanted))
     if condition.wants_dates:
         may_be_dated = times.finder.holds(name) is Holds.DATES or time_rank(name) > 1
-        if may_be_dated or (not are_numbers and condition.sign in _ORDERINGS):
+        if may_be_dated or (not are_numbers and condition.sign in ORDERINGS):
             stamps = times.read_column(name)
             if stamps.is_dated:
                 return stamps.wall, np.array(condition.wanted, "datetime64[us]")
-    if are_numbers and numbers.is_numeric(name) and (numbers.is_quantity(name) or condition.sign in _ORDERINGS):
+    if are_numbers and numbers.is_numeric(name) and (numbers.is_quantity(name) or condition.sign in ORDERINGS):
         values = numbers[name].values
         return values, np.array(condition.wanted, values.dtype)
-    if condition.sign in _ORDERINGS:
+    if condition.sign in ORDERINGS:
         raise ValueError("only numbers and ISO dates have an order")
     return stripped(sheet.frame[name]).to_numpy(zero_copy_only=False), np.array(condition.wanted, object)

@@ -54,7 +54,8 @@ class WideLayout:
     """
 
     def __init__(self, sheet: Sheet, options: ReadOptions, notes: list[str]) -> None:
-        options.refuse("id", "quality", "covariates", because="each row of a wide table is a series of one channel")
+        unused = ("id", "covariates", "categories", *(["quality"] if options.quality_layers else []))
+        options.refuse(*unused, because="each row of a wide table is a series of one channel")
         self.sheet = sheet
         periods = period_columns(sheet.frame.columns)
         self.labels = list(sheet.frame.columns.difference(periods, sort=False))
@@ -70,14 +71,18 @@ class WideLayout:
         frame = sheet.frame[self.labels].iloc[source_rows].reset_index(drop=True)
         if CHANNEL in frame.columns:
             raise InputError(f"The values of a wide table are called {CHANNEL!r}. Rename the column of that name.")
-        self.row_column = free_name("row", frame)
-        self.time_column = free_name("time", frame)
+        self.row_column = free_name("row", frame.columns)
+        self.time_column = free_name("time", frame.columns)
         frame[self.row_column] = source_rows
         frame[self.time_column] = self.stamps.typed().repeat(height).reset_index(drop=True)
         frame[CHANNEL] = self._stacked_cells()
         files = None if sheet.files is None else sheet.files[source_rows]
         headings = np.array(list(map(str, periods)), object).repeat(height)
         self.long = Sheet(frame, sheet.rows[source_rows], files, sheet.delimiter, headings=headings)
+        if sheet.formulas.keys() & set(periods):
+            self.long.formulas = {
+                CHANNEL: np.concatenate([sheet.formulas.get(one, [False] * height) for one in periods])
+            }
         self.options = replace(
             options, time=[self.time_column], id=[self.row_column, "none"], channels=[CHANNEL], date_format=None
         )

@@ -7,11 +7,11 @@ import numpy as np
 from rasterio import Affine
 
 from hpfilter_train.errors import InputError
+from hpfilter_train.io.cubes.lazy_cells import Window
 from hpfilter_train.io.cubes.rasters.raster import Grid, Raster
-from hpfilter_train.io.cubes.stored import Window
 
 # Corners that are closer than this share of a pixel differ only by rounding.
-PLAY = 0.01
+TOLERANCE = 0.01
 # Scenes that cover less of their common grid show different places.
 LEAST_COVER = 1 / 16
 
@@ -56,11 +56,11 @@ def _corner(raster: Raster, first: Raster) -> tuple[int, int]:
         raise _different(raster, first, "their sizes differ, and they have no coordinates")
     in_pixels = np.linalg.solve(_matrix(first.grid), _matrix(grid))
     drift = in_pixels[:2, :2] - np.eye(2)
-    if np.abs(drift).max() * max(grid.height, grid.width) > PLAY:
+    if np.abs(drift).max() * max(grid.height, grid.width) > TOLERANCE:
         sizes = [f"{one.transform.a:g} by {abs(one.transform.e):g}" for one in (grid, first.grid)]
         raise _different(raster, first, f"their pixels measure {sizes[0]} and {sizes[1]}")
     column, row = in_pixels[:2, 2].tolist()
-    if max(abs(row - round(row)), abs(column - round(column))) > PLAY:
+    if max(abs(row - round(row)), abs(column - round(column))) > TOLERANCE:
         raise _different(raster, first, "they are shifted by part of a pixel")
     return round(row), round(column)
 
@@ -73,5 +73,5 @@ def _different(raster: Raster, first: Raster, reason: str) -> InputError:
     return InputError(
         f"{raster.name} and {first.name} are on different grids: {reason}. Resample all files to one grid, as "
         "`gdalwarp -t_srs CRS -tr SIZE SIZE -tap` does, or choose those of one grid with a pattern in quotes such as "
-        "'scenes/**/*_20m.jp2'."
+        "'scenes/**/T*_20m.jp2'."
     )

@@ -10,10 +10,10 @@ import xarray as xr
 from rasterio import Affine
 from rasterio.crs import CRS
 
-from hpfilter_train.io.cubes.rasters.alignment import PLAY
+from hpfilter_train.io.cubes.rasters.alignment import TOLERANCE
 from hpfilter_train.io.cubes.rasters.raster import Grid
-from hpfilter_train.io.cubes.stored import warn_not_kept
 from hpfilter_train.io.options import folded
+from hpfilter_train.io.problems import warn_not_kept
 
 GRID_MAPPING = "spatial_ref"
 # The attributes in which programs name a coordinate system, the most exact first.
@@ -117,11 +117,11 @@ def _edge_and_step(coordinate: xr.DataArray, stated: tuple[float, float] | None)
         edge, step = stated
         # stackstac's coordinates are the pixels' corners, and not their centres.
         for shift in (0.5, 0.0):
-            if np.abs(edge + step * (counts + shift) - places).max() <= PLAY * abs(step):
+            if np.abs(edge + step * (counts + shift) - places).max() <= TOLERANCE * abs(step):
                 return stated
     step = 1.0 if stated is None else stated[1]
     if len(places) > 1:
         step = (places[-1] - places[0]) / (len(places) - 1)
-    if np.abs(places[0] + step * counts - places).max() > PLAY * abs(step):
+    if np.abs(places[0] + step * counts - places).max() > TOLERANCE * abs(step):
         warn_not_kept(f"the uneven steps of {coordinate.name!r}", "Write to .nc or .zarr for that.")
     return places[0] - step / 2, step

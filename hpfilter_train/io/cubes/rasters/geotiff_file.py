@@ -1,4 +1,4 @@
-"""Writes one GeoTIFF, and proves it complete: GDAL can fail while it closes a file, and raise nothing."""
+"""Writes one GeoTIFF, and verifies it: GDAL can fail while it closes a file, and raise nothing."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,9 +11,10 @@ from rasterio.enums import ColorInterp, Resampling
 from rasterio.errors import RasterioError
 from rasterio.windows import Window as RasterWindow
 
-from hpfilter_train.io.cubes.proof import checksum, incomplete
+from hpfilter_train.io.cubes.lazy_cells import Window
 from hpfilter_train.io.cubes.rasters.raster import Raster, opened
-from hpfilter_train.io.cubes.stored import Window
+from hpfilter_train.io.cubes.verification import checksum
+from hpfilter_train.io.problems import incomplete
 
 WINDOW_CELLS = 1 << 24
 CACHE_MEGABYTES = 256

@@ -4,7 +4,7 @@ import os
 import re
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import pyarrow as pa
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.io.options import ReadOptions, listed
 from hpfilter_train.io.tables import dates
+from hpfilter_train.io.text import read_text
 
 # A year and its day, as HLS and MODIS write them: 2021060T100031, A2021060, doy2021060000000, 2021_060.
 _DAY_OF_YEAR = re.compile(
@@ -43,8 +44,10 @@ FEWEST_STAGGERED_FILES = 3
 _CLASHES = (
     (r"(^|_)B\d", r"L[CO]0[89]_", r"L[TEM]0[1-7]_", "Landsat 8 and 9 number their bands unlike earlier ones"),
     (r"^B(0[5-9]|1\d)$", r"HLS\.?L30", r"HLS\.?S30", "L30 and S30 number their bands differently from B05 on"),
-    (r"^B[\dA]{2}$", r"_N0[0-3]\d\d_.*jp2", r"_N0[4-9]\d\d_.*jp2", "baselines from N0400 on add 1000 to each value"),
 )
+_OF_SENTINEL_2 = re.compile(r"(?<![^\W_])(S2[A-D]_|T\d\d[A-Z]{3}_\d{8}T)(.*\W|.*_)?B(\d\d|8A)")
+# From this day on, scenes were processed with baseline 04.00. Earlier ones may have been processed again.
+_FIRST_OFFSET = np.datetime64("2022-01-25")
 
 
 def date_in(label: str) -> str | None:
@@ -119,11 +122,31 @@ def require_one_meaning(band: str, names: Sequence[Path]) -> None:
             )
 
 
+def sentinel_offsets(paths: Sequence[Path], stamps: np.ndarray) -> dict[str, bool]:
+    """Whether each Sentinel-2 band has the offset: by the baseline in its path, or else by its date."""
+    offsets = {}
+    for path, stamp in zip(paths, stamps, strict=True):
+        if _OF_SENTINEL_2.search(str(path)):
+            baseline = re.search(r"_N(0\d{3})_", str(path))
+            offsets[str(path)] = baseline[1] >= "0400" if baseline else bool(stamp >= _FIRST_OFFSET)
+    return offsets
+
+
+def require_one_offset(has_offset: Mapping[str, bool]) -> None:
+    sides = {bool(has): name for name, has in has_offset.items()}
+    if len(sides) > 1:
+        raise InputError(
+            f"Sentinel-2 scenes from baseline 04.00 (January 2022) on add 1000 to each value, so {sides[True]} does "
+            f"not go with {sides[False]}. Fill them apart, or add {spelled('harmonised', True)} if your catalogue has "
+            "removed that offset."
+        )
+
+
 def _given_dates(options: ReadOptions, count: int, what: str) -> list[str]:
     remedy = spelled("dates", "FILE")
     given = options.dates
     if isinstance(given, str | Path) and os.path.isfile(given):
-        lines = Path(given).read_text("utf-8-sig", "replace").splitlines()
+        lines = read_text(Path(given), []).splitlines()
         texts = [line.strip().strip('"') for line in lines if line.strip()]
         if len(texts) == count + 1 and not any(map(str.isdigit, texts[0])):
             # The first line is a header.

@@ -18,7 +18,7 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
 
 from hpfilter_train.errors import InputError
-from hpfilter_train.io.cubes.packing import NODATA_ATTRIBUTES, RANGE_ATTRIBUTES
+from hpfilter_train.io.cubes.packing import NODATA_ATTRIBUTES, RANGE_ATTRIBUTES, Packing
 from hpfilter_train.io.options import is_number
 
 Tags = Mapping[str, str]
@@ -97,6 +97,7 @@ class Raster:
             attrs["_FillValue"] = self.dtype.type(self.nodata)
         if (band.scale, band.offset) != (1, 0):
             attrs |= {"scale_factor": band.scale, "add_offset": band.offset}
+            attrs["scale_factor"] = Packing.of(self.dtype, attrs).scale
         if band.unit:
             attrs["units"] = band.unit
         return attrs

@@ -10,17 +10,17 @@ import numpy as np
 import xarray as xr
 
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.io.cubes.lazy_cells import window_shape
+from hpfilter_train.io.cubes.lazy_cells import Window, window_shape
 from hpfilter_train.io.cubes.packing import Packing
 from hpfilter_train.io.cubes.rasters import names
 from hpfilter_train.io.cubes.rasters.alignment import aligned
 from hpfilter_train.io.cubes.rasters.georeference import GRID_MAPPING, coordinates_of
+from hpfilter_train.io.cubes.rasters.paths import JPEG_2000, READ_SUFFIXES, common_folder
 from hpfilter_train.io.cubes.rasters.raster import Raster
 from hpfilter_train.io.cubes.rasters.scenes import Piece, RasterCells, Scene, Scenes
-from hpfilter_train.io.cubes.stored import StoredCube, Window
-from hpfilter_train.io.files import reading
-from hpfilter_train.io.formats.geotiff import JPEG_2000, READ_SUFFIXES, common_folder
+from hpfilter_train.io.cubes.stored import StoredCube
 from hpfilter_train.io.options import ReadOptions, folded, is_none, is_number, listed, per_channel, shorten
+from hpfilter_train.io.problems import reading
 
 TIME = "time"
 # The name of the channel in a file with a band for each date.
@@ -40,6 +40,8 @@ def read_rasters(paths: Sequence[Path], options: ReadOptions, notes: list[str]) 
     if any(window_shape(window) != (grid.height, grid.width) for window in windows):
         notes.append(f"the files cover different parts of one grid of {grid.height} by {grid.width} pixels")
     stamps = names.stamps_of([names.date_of_file(raster.name) for raster in rasters], "file", options, notes)
+    if not options.harmonised:
+        names.require_one_offset(names.sentinel_offsets([raster.name for raster in rasters], stamps))
     labels = _band_labels(rasters, stamps, options, notes)
     dates, steps = _steps(rasters, labels, stamps, windows)
     variables = {label: _variable_names(rasters[labels.index(label)], label) for label in set(labels)}

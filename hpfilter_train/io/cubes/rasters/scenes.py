@@ -8,10 +8,9 @@ import numpy as np
 from rasterio.windows import Window as RasterWindow
 
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.io.cubes.lazy_cells import LazyCells, overlap, window_shape, within
+from hpfilter_train.io.cubes.lazy_cells import LazyCells, Window, overlap, window_shape, within
 from hpfilter_train.io.cubes.rasters.raster import Grid, Raster, Tags, opened
-from hpfilter_train.io.cubes.stored import Window, warn_not_kept
-from hpfilter_train.io.files import reading
+from hpfilter_train.io.problems import reading, warn_not_kept
 
 # The groups of tags that say nothing more about a scene.
 _USUAL = ("", "rio_overview")
@@ -74,8 +73,8 @@ class Scenes:
         in_files = {name for name, _ in by_content}
         for (name, step), scene in by_content.items():
             for layer in in_files.intersection(layers) if name in measured else ():
-                judge = by_content.get((layer, step))
-                if judge is None or overlap(judge.window, scene.window) != scene.window:
+                mask = by_content.get((layer, step))
+                if mask is None or overlap(mask.window, scene.window) != scene.window:
                     raise InputError(
                         f"No {layer} file covers {scene.raster.name}, so its clouds would count as observations. Add "
                         "that file, or take the scene out."

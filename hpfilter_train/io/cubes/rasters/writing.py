@@ -9,16 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from hpfilter_train.errors import InputError
+from hpfilter_train.io.cubes.lazy_cells import Window
+from hpfilter_train.io.cubes.output import CubeOutput
 from hpfilter_train.io.cubes.packing import PACKING_ATTRIBUTES, Packing
 from hpfilter_train.io.cubes.rasters import georeference
 from hpfilter_train.io.cubes.rasters.geotiff_file import write_geotiff
+from hpfilter_train.io.cubes.rasters.paths import SUFFIXES, layer_files
 from hpfilter_train.io.cubes.rasters.raster import Band, Raster, Storage, Tags
 from hpfilter_train.io.cubes.rasters.scenes import Scene
 from hpfilter_train.io.cubes.spill import Spill, spilled
-from hpfilter_train.io.cubes.stored import Compute, CubeOutput, Window, warn_not_kept
+from hpfilter_train.io.cubes.stored import Compute
 from hpfilter_train.io.cubes.times import labels_of
-from hpfilter_train.io.formats.geotiff import SUFFIXES, layer_files
 from hpfilter_train.io.options import shorten
+from hpfilter_train.io.problems import warn_not_kept
 
 # A GeoTIFF has its own places for what these attributes say.
 _NOT_AS_TAGS = (*PACKING_ATTRIBUTES, *georeference.CRS_ATTRIBUTES, "grid_mapping", "transform", "units", "ns", "bidx")

@@ -1,4 +1,4 @@
-"""Proves that a written cube reads back as it was computed. A library may lose a chunk without a word."""
+"""Verifies that a written cube reads back as it was computed. A library may lose a chunk without a word."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import xarray as xr
 
 from hpfilter_train.io.cubes.graph import chunked, unique_name
 from hpfilter_train.io.cubes.stored import Compute
+from hpfilter_train.io.problems import incomplete
 
 
 def checksum(cells: np.ndarray) -> int:
@@ -20,17 +21,13 @@ def checksum(cells: np.ndarray) -> int:
     return int(native.view(f"u{cells.itemsize}").sum(dtype=np.uint64))
 
 
-def incomplete() -> OSError:
-    return OSError("it does not read back as it was written")
-
-
 @dataclass(frozen=True)
-class _Receipt:
+class _Checksums:
     """Leaves each block's checksum in a file. As a second Dask output it would have every block fitted twice."""
 
     prefix: Path
 
-    def sign(self, cells: np.ndarray, block_id: tuple[int, ...]) -> np.ndarray:
+    def record(self, cells: np.ndarray, block_id: tuple[int, ...]) -> np.ndarray:
         self._path(block_id).write_text(str(checksum(cells)))
         return cells
 
@@ -41,31 +38,31 @@ class _Receipt:
         return self.prefix.with_name("-".join(map(str, (self.prefix.name, *block_id))))
 
 
-class Proof:
-    """Write `signed`, and then call `require_in` with what reads back."""
+class Verification:
+    """Write `recording`, and then call `require_in` with what reads back."""
 
     def __init__(self, dataset: xr.Dataset, folder: Path) -> None:
         folder.mkdir()
-        self.signed = dataset.copy()
-        self._receipts: dict[Hashable, _Receipt] = {}
-        for number, (name, variable) in enumerate(self.signed.variables.items()):
+        self.recording = dataset.copy()
+        self._checksums: dict[Hashable, _Checksums] = {}
+        for number, (name, variable) in enumerate(self.recording.variables.items()):
             if isinstance(variable.data, da.Array) and variable.dtype.kind in "iufb":
-                receipt = self._receipts[name] = _Receipt(folder / str(number))
+                checksums = self._checksums[name] = _Checksums(folder / str(number))
                 meta = np.empty((0,) * variable.ndim, variable.dtype)
-                variable.data = variable.data.map_blocks(receipt.sign, meta=meta, name=unique_name("sign"))
+                variable.data = variable.data.map_blocks(checksums.record, meta=meta, name=unique_name("record"))
 
     def require_in(self, written: xr.Dataset, compute: Compute) -> None:
-        verdicts = []
-        for name, expected in self.signed.variables.items():
+        matching = []
+        for name, expected in self.recording.variables.items():
             variable = written.variables.get(name)
             if variable is None or variable.shape != expected.shape:
                 raise incomplete()
-            if name in self._receipts:
+            if name in self._checksums:
                 cells = chunked(variable, expected.chunksizes).data
                 meta = np.empty((0,) * cells.ndim, bool)
-                check = self._receipts[name].check
-                verdicts.append(cells.map_blocks(check, chunks=(1,) * cells.ndim, meta=meta, name=unique_name("check")))
+                check = self._checksums[name].check
+                matching.append(cells.map_blocks(check, chunks=(1,) * cells.ndim, meta=meta, name=unique_name("check")))
             elif expected.dtype.kind in "iuf" and checksum(variable.values) != checksum(expected.values):
                 raise incomplete()
-        if verdicts and not compute(da.stack([verdict.all() for verdict in verdicts]).all()):
+        if matching and not compute(da.stack([blocks.all() for blocks in matching]).all()):
             raise incomplete()

@@ -76,7 +76,7 @@ def _share_late(values: np.ndarray, series: np.ndarray) -> float:
     return float((values < pd.Series(values).groupby(series).cummax()).mean())
 
 
-class Evidence:
+class IdDetector:
     """The rows' times, and `values [rows, K]` of some of their channels."""
 
     def __init__(self, times: np.ndarray, values: np.ndarray) -> None:
@@ -138,7 +138,7 @@ class Evidence:
         votes = []
         for values in self._values.T:
             observed = np.isfinite(values)
-            # The label's own column is no witness.
+            # The label's own column jumps with it by definition.
             if observed.all() and np.array_equal(values, _of_each(label, values)[label]):
                 continue
             usual = _usual_steps(values, groups, along_groups[observed[along_groups]])
