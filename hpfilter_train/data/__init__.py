@@ -31,6 +31,7 @@ __all__ = [
     "load_etth1",
     "load_file",
     "load_physionet2012",
+    "load_records",
     "load_sentinel2",
     "make_synthetic",
 ]
@@ -43,6 +44,7 @@ __getattr__ = lazy_names(
         "load_etth1": "hpfilter_train.io.published",
         "load_physionet2012": "hpfilter_train.io.published",
         "load_file": "hpfilter_train.io.loaders",
+        "load_records": "hpfilter_train.io.loaders",
         "load_sentinel2": "hpfilter_train.io.loaders",
     },
 )

@@ -1,9 +1,8 @@
 """The steps that a regular series skips, as a logger does that writes no row while it is down."""
 
-from dataclasses import replace
-
 import numpy as np
 
+from hpfilter_train.data.added_steps import spread_over
 from hpfilter_train.data.series import Series
 
 # A distance this near a whole number of steps counts as one. A day with a clock change is a 24th off.
@@ -42,28 +41,12 @@ def with_absent_steps(series: Series, clock: np.ndarray) -> tuple[Series, np.nda
     if np.array_equal(new_lengths, lengths) or steps * series.values[:, 0].size > MOST_CELLS:
         return None
 
-    def with_empty_steps(cells: np.ndarray) -> np.ndarray:
-        wide = np.full((len(cells), steps, cells.shape[2]), np.nan, cells.dtype)
-        for row, own in enumerate(places):
-            rows = slice(None) if shared else slice(row, row + 1)
-            wide[rows, own] = cells[rows, : len(own)]
-        return wide
-
     def with_new_times(axis: np.ndarray) -> np.ndarray:
         rows = [_with_times_between(row, own, steps) for row, own in zip(np.atleast_2d(axis), places, strict=True)]
         return rows[0] if shared else np.stack(rows)
 
-    # Times must keep rising through the padding.
-    padding = 0 if shared else np.maximum(np.arange(steps) - new_lengths[:, None] + 1, 0)
-    wide = replace(
-        series,
-        values=with_empty_steps(series.values),
-        times=with_new_times(series.times) + padding,
-        dates=None if series.dates is None else with_new_times(series.dates),
-        lengths=None if shared else new_lengths,
-        covariates=None if series.covariates is None else with_empty_steps(series.covariates),
-    )
-    return wide, with_new_times(clock)
+    dates = None if series.dates is None else with_new_times(series.dates)
+    return spread_over(series, places, with_new_times(series.times), dates, new_lengths), with_new_times(clock)
 
 
 def _with_times_between(times: np.ndarray, places: np.ndarray, steps: int) -> np.ndarray:

@@ -2,18 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from hpfilter_train.building import require_count, require_fraction
-from hpfilter_train.data.own_gaps import like_own_clouds, like_own_gaps
-from hpfilter_train.data.series import Series
+from hpfilter_train.checks import require_count, require_fraction
+from hpfilter_train.data.gap_copies import OUTAGE_SHARE, GapCopies, random_runs
+from hpfilter_train.data.own_gaps import like_own_gaps
 
 Masking = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 # Copies of a few long gaps may hide this multiple of the rate before some are left out.
 MOST_EXCESS = 1.2
-# Of the runs, this share hides all channels at once, as an outage does.
-OUTAGE_SHARE = 0.25
+
+
+@runtime_checkable
+class FollowsGaps(Protocol):
+    """A masking that takes its shapes from the whole data, since a training window shows too few of their gaps."""
+
+    def for_data(self, observed: np.ndarray) -> Masking: ...
 
 
 @dataclass(frozen=True)
@@ -25,8 +32,10 @@ class _Rate:
 
 
 class CellMasking(_Rate):
-    """Single cells, each on its own.
+    """Masking completely at random (MCAR): single cells, each on its own.
 
+    >>> import numpy as np
+    >>> from hpfilter_train.data import CellMasking
     >>> hidden = CellMasking(0.2)(np.ones((50, 200, 3), bool), np.random.default_rng(0))
     >>> round(float(hidden.mean()), 1)
     0.2
@@ -37,8 +46,10 @@ class CellMasking(_Rate):
 
 
 class DateMasking(_Rate):
-    """All channels of a series at a date, as a cloud takes them.
+    """Masking of time steps: all channels of a series at a date, as a cloud takes them.
 
+    >>> import numpy as np
+    >>> from hpfilter_train.data import DateMasking
     >>> hidden = DateMasking(0.2)(np.ones((50, 200, 3), bool), np.random.default_rng(0))
     >>> bool((hidden.any(axis=2) == hidden.all(axis=2)).all())
     True
@@ -50,8 +61,10 @@ class DateMasking(_Rate):
 
 @dataclass(frozen=True)
 class RunMasking(_Rate):
-    """Runs of 2 to `max_length` steps, in one channel or, a quarter of the time, in all.
+    """Block masking: runs of 2 to `max_length` steps, in one channel or, a quarter of the time, in all.
 
+    >>> import numpy as np
+    >>> from hpfilter_train.data import RunMasking
     >>> hidden = RunMasking(0.2, max_length=12)(np.ones((50, 200, 3), bool), np.random.default_rng(0))
     >>> round(float(hidden.mean()), 1)
     0.2
@@ -74,32 +87,15 @@ class RunMasking(_Rate):
         return -np.log1p(-self.rate)
 
     def _runs(self, shape: tuple[int, ...], cover: float, rng: np.random.Generator) -> np.ndarray:
-        series, steps, channels = shape
-        longest = max(2, min(self.max_length, steps // 4))
-        sizes = np.arange(2, longest + 1)
-        # Runs of each size then hide as many cells.
-        odds = (1 / sizes) / (1 / sizes).sum()
-        # Runs may start before the series does, so that its first cells are hidden as often as the rest.
-        count = rng.poisson(cover * series * channels * (steps + longest) / (sizes @ odds))
-        lengths = rng.choice(sizes, count, p=odds)
-        starts = rng.integers(-longest, steps, count)
-        series_of_run = rng.integers(series, size=count)
-        channel_of_run = rng.integers(channels, size=count)
-
-        # From here on, an entry for each cell of each run.
-        run = np.repeat(np.arange(count), lengths)
-        within_run = np.arange(len(run)) - (lengths.cumsum() - lengths)[run]
-        step = starts[run] + within_run
-        inside = (step >= 0) & (step < steps)
-        run, step = run[inside], step[inside]
-        hidden = np.zeros(shape, bool)
-        hidden[series_of_run[run], step, channel_of_run[run]] = True
-        return hidden
+        longest = max(2, min(self.max_length, shape[1] // 4))
+        return random_runs(shape, np.arange(2, longest + 1), cover, rng)
 
 
 class DateRunMasking(RunMasking):
-    """Runs of 2 to `max_length` dates in all channels, as a cloudy season takes them.
+    """Block masking: runs of 2 to `max_length` dates in all channels, as a cloudy season takes them.
 
+    >>> import numpy as np
+    >>> from hpfilter_train.data import DateRunMasking
     >>> hidden = DateRunMasking(0.2)(np.ones((50, 200, 3), bool), np.random.default_rng(0))
     >>> bool((hidden.any(axis=2) == hidden.all(axis=2)).all())
     True
@@ -110,8 +106,10 @@ class DateRunMasking(RunMasking):
 
 
 class MixedMasking(RunMasking):
-    """Single cells and runs, half each.
+    """Point and block masking: single cells and runs, half each.
 
+    >>> import numpy as np
+    >>> from hpfilter_train.data import MixedMasking
     >>> hidden = MixedMasking(0.2)(np.ones((50, 200, 3), bool), np.random.default_rng(0))
     >>> round(float(hidden.mean()), 1)
     0.2
@@ -124,8 +122,12 @@ class MixedMasking(RunMasking):
 
 @dataclass(frozen=True)
 class OwnGapMasking(_Rate):
-    """Copies of the data's own gaps, moved in time. With a `max_length`, single cells and runs up to that instead.
+    """Masking with copies of the data's own gaps, moved in time. It assumes that gaps do not depend on the values.
 
+    With a `max_length`, it hides single cells and runs up to that instead.
+
+    >>> import numpy as np
+    >>> from hpfilter_train.data import OwnGapMasking
     >>> observed = np.arange(400).reshape(1, 400, 1) % 100 >= 10
     >>> hidden = OwnGapMasking(0.2)(observed, np.random.default_rng(0))
     >>> bool(hidden.any() and observed[hidden].all())
@@ -144,6 +146,9 @@ class OwnGapMasking(_Rate):
             return MixedMasking(self.rate, self.max_length)(observed, rng)
         return _thinned(like_own_gaps(observed, rng, self.rate), self.rate * observed.sum(), rng)
 
+    def for_data(self, observed: np.ndarray) -> Masking:
+        return self if self.max_length is not None else GapCopies.of(observed, self.rate)
+
 
 def _thinned(hidden: np.ndarray, wanted: float, rng: np.random.Generator) -> np.ndarray:
     """About `wanted` of the cells, in whole runs. The more are hidden, the less the data look like those of a fill."""
@@ -157,15 +162,17 @@ def _thinned(hidden: np.ndarray, wanted: float, rng: np.random.Generator) -> np.
 
 
 class CloudMasking(DateMasking):
-    """In a whole image, some dates and the clouds of other dates. In lone pixels, the share `rate` of the dates.
+    """Cloud masking: whole dates, in training in spells as long as the data's own cloudy ones.
 
+    >>> import numpy as np
+    >>> from hpfilter_train.data import CloudMasking
     >>> CloudMasking(0.2)(np.ones((3, 50, 2), bool), np.random.default_rng(0)).shape
     (3, 50, 2)
     """
 
+    def for_data(self, observed: np.ndarray) -> Masking:
+        return partial(_by_date, GapCopies.of(observed.max(axis=2, keepdims=True), self.rate))
 
-def hide_in_whole(masking: Masking, series: Series, turn: int, rng: np.random.Generator) -> np.ndarray:
-    """The cells to hide in series that belong together. Each `turn` hides other dates of an image."""
-    if isinstance(masking, CloudMasking) and series.shares_times:
-        return like_own_clouds(series.observed, series.positions, turn, rng)
-    return series.jointly(masking(series.observed, rng)) & series.observed
+
+def _by_date(masking: Masking, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return observed & masking(observed.max(axis=2, keepdims=True), rng)

@@ -19,7 +19,7 @@ def like_own_gaps(observed: np.ndarray, rng: np.random.Generator, share: float =
     steps = observed.shape[1]
     longest = max(1, int(LONGEST_SHARE * steps))
     wanted = share * observed.sum()
-    series, channel, start, length = _runs(~observed)
+    series, channel, start, length = runs_of(~observed)
     # What lies before a series' start or after its end, its padding too, is no gap to repeat in the middle.
     inner = (start > 0) & (start + length < steps)
     series, channel, start, length = (array[inner] for array in (series, channel, start, length))
@@ -43,7 +43,7 @@ def like_own_gaps(observed: np.ndarray, rng: np.random.Generator, share: float =
     count = int(np.ceil(made_up * share * observed.size / lengths.mean()))
     series, start, channel = (rng.integers(size, size=count) for size in observed.shape)
     _mark(hidden, series, channel, start, rng.choice(lengths, count))
-    return _leaving_enough(hidden, observed)
+    return leaving_enough(hidden, observed)
 
 
 def like_own_clouds(
@@ -55,7 +55,7 @@ def like_own_clouds(
     hidden[:, usable[turn % DATE_CYCLE :: DATE_CYCLE]] = True
     for date in np.r_[usable[(turn + 2) % DATE_CYCLE :: DATE_CYCLE], usable[(turn + 4) % DATE_CYCLE :: DATE_CYCLE]]:
         hidden[:, date] = _cloud(observed, positions, cloudy[cloudy != date], rng)
-    return _leaving_enough(hidden, observed)
+    return leaving_enough(hidden, observed)
 
 
 def clouds_on(dates: np.ndarray, observed: np.ndarray, positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -92,7 +92,7 @@ def _made_up_cloud(positions: np.ndarray | None, count: int, rng: np.random.Gene
     return thickness < np.quantile(thickness, rng.uniform(0.2, 0.6))
 
 
-def _runs(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def runs_of(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The series, channel, first step and length of each run of True."""
     edges = np.diff(cells.transpose(0, 2, 1).astype(np.int8), prepend=0, append=0)
     series, channel, start = np.nonzero(edges == 1)
@@ -105,6 +105,7 @@ def _mark(hidden: np.ndarray, series: np.ndarray, channel: np.ndarray, start: np
     hidden[series[run], step % hidden.shape[1], channel[run]] = True
 
 
-def _leaving_enough(hidden: np.ndarray, observed: np.ndarray) -> np.ndarray:
+def leaving_enough(hidden: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    """The `hidden` observations, but none of a column that would keep under two."""
     hidden = hidden & observed
     return hidden & ((observed & ~hidden).sum(axis=1, keepdims=True) >= 2)

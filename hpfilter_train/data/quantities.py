@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
 DEGREES, RADIANS = 360.0, math.tau
+_STORED = ("name", "low", "high", "turn", "signed", "guessed")
 
 
 class Kind(Enum):
@@ -17,6 +18,19 @@ class Kind(Enum):
     CODE = "code"
     TOTAL = "total"
     AMOUNT = "amount"
+    HELD = "held"
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """The coefficients that turn a method's fit of an amount into its mean, and into the log odds of a wet step.
+
+    The predictors are those of `methods.kinds.amounts`. Until hidden cells show otherwise, the fit is the mean.
+    """
+
+    mean: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0, 0.0)
+    wet: tuple[float, ...] = (2.0, 1.5, 0.0, 0.0, 0.0, 0.3)
+    zero_is_dry: bool = False  # whether a fit of 0 is certain, as at night
 
 
 @dataclass(frozen=True)
@@ -30,7 +44,7 @@ class Quantity:
     turn: float = DEGREES  # an angle's full circle
     signed: bool = False  # whether an angle runs from minus half a turn, not from 0
     guessed: bool = False
-    informed: bool = True  # whether the method can know of rain that an amount's own observations do not show
+    expectation: Expectation = Expectation()  # of an amount, or of a total's rate
 
     @property
     def is_bounded(self) -> bool:
@@ -85,6 +99,17 @@ class Quantities:
         """For each encoded channel, the channel of the data that it comes from."""
         return [*range(len(self)), *self.angles]
 
+    def expecting(self, expectations: Mapping[int, Expectation]) -> Quantities:
+        each = (replace(one, expectation=expectations.get(index, one.expectation)) for index, one in enumerate(self))
+        return Quantities(tuple(each))
+
+    def with_stored(self, calibration: Mapping[str, Any]) -> Quantities:
+        """With the expectations in a checkpoint's calibration."""
+        stored = calibration.get("expectations", {})
+        return self.expecting(
+            {index: Expectation(tuple(mean), tuple(wet), dry) for index, (mean, wet, dry) in stored.items()}
+        )
+
     def sine_of(self, angle: int) -> int:
         return len(self) + self.angles.index(angle)
 
@@ -96,8 +121,9 @@ class Quantities:
         return (*in_place, *sines)
 
     def to_plain(self) -> list[dict[str, object]]:
-        return [asdict(quantity) | {"kind": quantity.kind.value} for quantity in self]
+        """Without the expectations, which belong to a method."""
+        return [{key: getattr(one, key) for key in _STORED} | {"kind": one.kind.value} for one in self]
 
     @classmethod
     def from_plain(cls, plain: Sequence[Mapping[str, Any]]) -> Quantities:
-        return cls(tuple(Quantity(**{**entry, "kind": Kind(entry["kind"])}) for entry in plain))
+        return cls(tuple(Quantity(kind=Kind(one["kind"]), **{key: one[key] for key in _STORED}) for one in plain))

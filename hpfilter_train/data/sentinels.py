@@ -11,20 +11,69 @@ _HUGE = 1e19
 MOST_CODES = 3
 # A heavy tail may end in a few 999s by chance.
 FEW_REPEATS = 5
+# Any other value is suspect if it comes this often, and lies this many widths of the others away from them.
+FEWEST_REPEATS, FAR = 4, 2
+# The same for a value that comes only twice, and for 0, at which a machine may honestly rest.
+VERY_FAR = 10
+# With fewer distinct values, a channel may be one of codes.
+FEWEST_DISTINCT = 8
+# Sorting a cube's block would take too long, so it is thinned by a prime step, which meets every date and pixel row.
+MOST_SEARCHED, THINNING = 1 << 20, 37
 
 
-def find_sentinel(values: np.ndarray, tolerance: float = 1e-7, extremes: np.ndarray | None = None) -> float | None:
+def find_sentinels(values: np.ndarray, series: np.ndarray) -> list[float]:
+    """The well-known stand-ins, and any other repeated value that lies far from the rest. NaN is ignored.
+
+    `series` numbers each value's series, and broadcasts to their shape.
+
+    >>> find_sentinels(np.r_[np.arange(20.0), [255] * 4, -9999], np.zeros(1))
+    [-9999.0, 255.0]
+    """
+    found = []
+    while (code := find_sentinel(values)) is not None:
+        is_code = np.isclose(values, code, rtol=1e-6)
+        found.append(float(values[is_code][0]))
+        values = np.where(is_code, np.nan, values)
+    series = np.broadcast_to(series, values.shape)
+    if values.size > MOST_SEARCHED:
+        values, series = values.flat[::THINNING], series.flat[::THINNING]
+    for value in _isolated_repeats(values[np.isfinite(values)]):
+        # A series that never changes, such as a country's area, may lie anywhere.
+        if (np.abs(values[np.isin(series, series[values == value])] - value) > 0).any():
+            found.append(value)
+    return sorted(found)
+
+
+def _isolated_repeats(values: np.ndarray) -> list[float]:
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= FEWEST_DISTINCT:
+        return []
+    distinct = distinct.astype(float)
+    # Of distinct values, so that neither the stand-ins nor a dry season's zeros set the width.
+    outer = max(1, len(distinct) // 20)
+    low, high = distinct[outer], distinct[-1 - outer]
+    if len(distinct) > 2 * FEWEST_DISTINCT and outer < MOST_CODES:
+        low, high = distinct[MOST_CODES], distinct[-1 - MOST_CODES]
+    widths_away = np.maximum(low - distinct, distinct - high) / (high - low)
+    needed = np.where((counts < FEWEST_REPEATS) | (distinct == 0), VERY_FAR, FAR)
+    steps = np.diff(distinct, prepend=-np.inf, append=np.inf)
+    nearest = np.minimum(steps[:-1], steps[1:]) / (high - low)
+    is_suspect = (counts > 1) & (widths_away > needed) & (nearest > 1)
+    # The only negative value of a concentration needs no such distance.
+    is_lone_negative = distinct[0] <= -1 and distinct[1] >= 0 and counts[0] >= FEWEST_REPEATS
+    is_suspect[0] |= is_lone_negative and steps[1] > 2 * VERY_FAR * np.median(steps) and nearest[0] > 1 / VERY_FAR
+    return distinct[is_suspect & (2 * counts < len(values))].tolist()
+
+
+def find_sentinel(values: np.ndarray, tolerance: float = 1e-7) -> float | None:
     """A value at either end of `values` that is a well-known stand-in and lies far from the rest. NaN is ignored.
-
-    `extremes` are the lowest and highest of the values, for a caller that has them already.
 
     >>> find_sentinel(np.array([1.2, 99.0, 1.4])), find_sentinel(np.array([97.0, 99.0, 92.0]))
     (99.0, None)
     """
     if not values.size:
         return None
-    if extremes is None:
-        extremes = np.array([np.fmin.reduce(values, None), np.fmax.reduce(values, None)])
+    extremes = np.array([np.fmin.reduce(values, None), np.fmax.reduce(values, None)])
     for sign, extreme in zip((-1, 1), extremes.tolist(), strict=True):
         if (code := _code_at_end(values, sign, extreme, tolerance)) is not None:
             return code

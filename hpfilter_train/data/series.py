@@ -48,9 +48,10 @@ class Step:
 class Series:
     """N series of up to T times and C channels. A shorter series is padded at its end.
 
-    >>> values = np.array([1.0, np.nan, 3.0]).reshape(1, 3, 1)
-    >>> Series(values, times=np.arange(3.0), step=Step(1, "units"), channels=("a",)).observed.ravel().tolist()
-    [True, False, True]
+    >>> from hpfilter_train.data import make_synthetic
+    >>> series = make_synthetic(series=4, length=50, channels=2)
+    >>> series.values.shape, series.observed.shape, len(series.channels)
+    ((4, 50, 2), (4, 50, 2), 2)
     """
 
     values: np.ndarray  # [N, T, C] floats in the data's units; NaN where not observed, and in the padding
@@ -67,6 +68,12 @@ class Series:
     valid_range: np.ndarray | None = None  # [C, 2] the file's own limits in the data's units, infinite where open
     # Set if the channels stand for other quantities, as a cosine and a sine stand for an angle.
     encodes: Quantities | None = None
+    baseline: np.ndarray | None = None  # [N, T, C, layers], for a network that has one; see baseline.py
+    # [N] False for the pixels of a halo, whose estimate is thrown away, so that a method may leave it NaN.
+    wanted: np.ndarray | None = None
+    rejected: np.ndarray | None = None  # [N, T, C] the readings that screening took; only in a preview
+    # [N] numbers the files that the series come from, if there are several. Positions hold within each; see sites.py.
+    sites: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -107,6 +114,9 @@ class Series:
             ids=pick(self.ids),
             covariates=pick(self.covariates),
             positions=pick(self.positions),
+            baseline=pick(self.baseline),
+            wanted=pick(self.wanted),
+            sites=pick(self.sites),
         )
 
     def cut(self, rows: np.ndarray, steps: np.ndarray) -> Series:
@@ -122,6 +132,9 @@ class Series:
             ids=rows if self.ids is None else self.ids[rows],
             covariates=None if self.covariates is None else self.covariates[cells],
             positions=None,
+            baseline=None if self.baseline is None else self.baseline[cells],
+            wanted=None,
+            sites=None if self.sites is None else self.sites[rows],
         )
 
     def alone(self, row: int) -> Series:
@@ -136,6 +149,7 @@ class Series:
             dates=None if self.dates is None else self.dates[own],
             lengths=None,
             covariates=None if one.covariates is None else one.covariates[:, steps],
+            baseline=None if one.baseline is None else one.baseline[:, steps],
         )
 
     def counted_in(self, step: Step) -> Series:

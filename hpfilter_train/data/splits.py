@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from hpfilter_train.building import require_count, require_fraction
+from hpfilter_train.checks import require_count, require_fraction
 from hpfilter_train.data.masking import CellMasking, MixedMasking, OwnGapMasking
 from hpfilter_train.data.own_gaps import clouds_on
-from hpfilter_train.data.series import Series
+from hpfilter_train.data.series import Series, Step
 from hpfilter_train.errors import InputError
 
 # In steps: times belong to one acquisition until a pause this long, and for no longer than this in all.
@@ -53,6 +54,10 @@ class Holdout:
         )
 
 
+class TooFewCells(InputError):
+    """A part of a split is empty."""
+
+
 @dataclass(frozen=True)
 class Split:
     train: Series
@@ -62,7 +67,7 @@ class Split:
     def __post_init__(self) -> None:
         counts = [int(cells.sum()) for cells in (self.train.observed, self.validation.hidden, self.test.hidden)]
         if counts[0] < 2 or 0 in counts:
-            raise InputError(
+            raise TooFewCells(
                 "The data are too few to train on: the split leaves {} cells for training, {} for validation and {} "
                 "for test. Use more data, change data.split, or run `hpfilter fill` without a model.".format(*counts)
             )
@@ -90,8 +95,38 @@ def acquisitions(series: Series) -> np.ndarray:
     return numbers
 
 
-def _nested(series: Series, validation: np.ndarray, test: np.ndarray) -> Split:
-    # The test sees the validation cells as input, as a later fill would; nothing else sees the test cells.
+@dataclass(frozen=True)
+class Periods:
+    """Stretches of time in order, with both ends. They count seconds since 1970, or the data's own plain numbers."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+
+    def hidden_in(self, series: Series) -> Series:
+        clock = _clock(series)
+        # Before the first period the index is −1, which picks the end that is added here.
+        ends = np.r_[self.ends, -np.inf][np.searchsorted(self.starts, clock, side="right") - 1]
+        return hold_out(series, (clock <= ends)[..., None]).series
+
+
+@runtime_checkable
+class SplitsTime(Protocol):
+    """A split whose held-out times must be hidden from any further series that training reads."""
+
+    def periods(self, series: Series) -> Periods: ...
+
+
+def _clock(series: Series) -> np.ndarray:
+    """`[1 or N, T]`, counted like `Periods`."""
+    return np.atleast_2d(series.times * series.step.size if series.dates is None else _seconds(series.dates))
+
+
+def _seconds(dates: np.ndarray) -> np.ndarray:
+    return dates.astype("datetime64[ms]").astype(float) / 1000
+
+
+def nested(series: Series, validation: np.ndarray, test: np.ndarray) -> Split:
+    """The test sees the validation cells as input, as a later fill would; nothing else sees the test cells."""
     tested = hold_out(series, test)
     validated = hold_out(tested.series, validation)
     return Split(validated.series, validated, tested)
@@ -99,12 +134,13 @@ def _nested(series: Series, validation: np.ndarray, test: np.ndarray) -> Split:
 
 @dataclass(frozen=True)
 class DateSplit:
-    """Every `every`-th acquisition is test, from `offset` on, and those halfway between are validation.
+    """A hold-out of dates: every `every`-th from `offset` on is test, and those halfway between are validation.
 
     They are hidden from all series, since the pixels of a site share each date's haze and weather. With `months`,
     calendar blocks of that length take the turns instead: 3 hides whole seasons.
 
-    >>> from hpfilter_train.data import make_synthetic
+    >>> import numpy as np
+    >>> from hpfilter_train.data import DateSplit, make_synthetic
     >>> split = DateSplit(every=5)(make_synthetic(series=4, length=20, gaps=0))
     >>> np.flatnonzero(split.test.hidden.any(axis=(0, 2))).tolist()
     [0, 5, 10, 15]
@@ -119,7 +155,18 @@ class DateSplit:
         require_count("data.split.offset", self.offset, 0)
 
     def __call__(self, series: Series) -> Split:
-        return _nested(series, *self._held_out(series))
+        return nested(series, *self._held_out(series))
+
+    def periods(self, series: Series) -> Periods:
+        validation, test = self._held_out(series)
+        real = np.arange(series.values.shape[1]) < series.length_of_each()[:, None]
+        steps = (validation | test)[..., 0] & real
+        if self.months is not None and series.dates is not None:
+            months = np.unique(np.broadcast_to(series.dates, steps.shape)[steps].astype("datetime64[M]"))
+            return Periods(_seconds(months), np.nextafter(_seconds(months + 1), -np.inf))
+        times = np.unique(np.broadcast_to(_clock(series), steps.shape)[steps])
+        pause = OVERPASS_PAUSE * (series.step.size if series.dates is None else series.step / Step(1, "seconds"))
+        return Periods(times - pause, times + pause)
 
     def _held_out(self, series: Series) -> tuple[np.ndarray, np.ndarray]:
         """For validation, and for test."""
@@ -144,9 +191,11 @@ class DateSplit:
 
 
 class CloudSplit(DateSplit):
-    """As `DateSplit`, but in an image every second held-out date is hidden only under the cloud of another date.
+    """A hold-out of clouds: as `DateSplit`, but every second held-out date is hidden only under another's cloud.
 
-    >>> from hpfilter_train.data import load_sentinel2
+    That needs an image. Other data lose whole dates.
+
+    >>> from hpfilter_train.data import CloudSplit, load_sentinel2
     >>> test = CloudSplit()(load_sentinel2()).test
     >>> bool((test.hidden.any((0, 2)) & test.series.observed.any((0, 2))).any())
     True
@@ -163,7 +212,7 @@ class CloudSplit(DateSplit):
             dates = np.flatnonzero(hidden.any(axis=(0, 2)))[1::2]
             hidden[:, dates] &= clouds_on(dates, observed, series.positions, rng)
             masks.append(hidden)
-        return _nested(series, *masks)
+        return nested(series, *masks)
 
 
 @dataclass(frozen=True)
@@ -184,9 +233,9 @@ class _RandomSplit:
 
 @dataclass(frozen=True)
 class CellSplit(_RandomSplit):
-    """Single cells and runs all over the data: the share `rate` for test, and as many for validation.
+    """A random hold-out of single cells and runs: the share `rate` for test, and as many for validation.
 
-    >>> from hpfilter_train.data import make_synthetic
+    >>> from hpfilter_train.data import CellSplit, make_synthetic
     >>> split = CellSplit(rate=0.1)(make_synthetic(gaps=0))
     >>> round(float(split.test.hidden.mean()), 1)
     0.1
@@ -198,14 +247,16 @@ class CellSplit(_RandomSplit):
         rng = np.random.default_rng(self.seed)
         masking, observed = MixedMasking(self.rate, self.max_length), series.observed
         test = masking(observed, rng)
-        return _nested(series, masking(observed, rng), test)
+        return nested(series, masking(observed, rng), test)
 
 
 @dataclass(frozen=True)
 class OwnGapSplit(_RandomSplit):
-    """Gaps like the data's own: the share `rate` for test, and as many for validation. `max_length` makes it CellSplit.
+    """A hold-out of gaps like the data's own: the share `rate` for test, and as many for validation.
 
-    >>> from hpfilter_train.data import make_synthetic
+    `max_length` makes it a `CellSplit`.
+
+    >>> from hpfilter_train.data import OwnGapSplit, make_synthetic
     >>> split = OwnGapSplit()(make_synthetic(4))
     >>> bool((split.test.hidden & split.train.observed).any())
     False
@@ -217,14 +268,14 @@ class OwnGapSplit(_RandomSplit):
         rng = np.random.default_rng(self.seed)
         masking = OwnGapMasking(self.rate, self.max_length)
         test = masking(series.observed, rng)
-        return _nested(series, masking(series.observed, rng), test)
+        return nested(series, masking(series.observed, rng), test)
 
 
 @dataclass(frozen=True)
 class SeriesSplit(_RandomSplit):
-    """Whole series go to validation and test, where the share `rate` of their cells is hidden.
+    """A grouped hold-out, for independent series: whole ones validate and test, with the share `rate` hidden.
 
-    >>> from hpfilter_train.data import make_synthetic
+    >>> from hpfilter_train.data import SeriesSplit, make_synthetic
     >>> split = SeriesSplit()(make_synthetic(series=100))
     >>> len(split.train), len(split.validation.series), len(split.test.series)
     (64, 16, 20)
@@ -243,9 +294,11 @@ class SeriesSplit(_RandomSplit):
 
 @dataclass(frozen=True)
 class TimeSplit(_RandomSplit):
-    """The first calendar months train, the next validate and the rest test, in windows that are each seen alone.
+    """A chronological hold-out: the first calendar months train, the next validate, and the rest test.
 
-    >>> from hpfilter_train.data import make_synthetic
+    Validation and test go in windows that are each seen alone.
+
+    >>> from hpfilter_train.data import TimeSplit, make_synthetic
     >>> split = TimeSplit(train_months=14, validation_months=5, window=8)(make_synthetic(series=4))
     >>> split.test.target.shape[1]
     8
@@ -257,9 +310,7 @@ class TimeSplit(_RandomSplit):
 
     def __call__(self, series: Series) -> Split:
         require_count("data.split.window", self.window, 3)
-        if series.dates is None or series.dates.ndim > 1:
-            raise InputError("TimeSplit needs dates that all series share. Use CellSplit or SeriesSplit for these.")
-        month = series.dates.astype("datetime64[M]").astype(int)
+        month = self._months(series).astype(int)
         cuts = np.searchsorted(month - month[0], [self.train_months, self.train_months + self.validation_months])
         train, *later = np.split(np.arange(len(month)), cuts)
         windows = [steps[: len(steps) // self.window * self.window].reshape(-1, self.window) for steps in later]
@@ -270,3 +321,13 @@ class TimeSplit(_RandomSplit):
                 for steps in [train[None], *windows]
             )
         )
+
+    def periods(self, series: Series) -> Periods:
+        return Periods(_seconds(self._months(series)[:1] + self.train_months), np.array([np.inf]))
+
+    @staticmethod
+    def _months(series: Series) -> np.ndarray:
+        dates = None if series.dates is None else np.atleast_2d(series.dates)
+        if dates is None or (dates != dates[0]).any():
+            raise InputError("TimeSplit needs dates that all series share. Use CellSplit or SeriesSplit for these.")
+        return dates[0].astype("datetime64[M]")

@@ -4,8 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hpfilter_train.building import require_count, require_fraction
+from hpfilter_train.checks import require_count, require_fraction
 from hpfilter_train.data.series import Series, dated_series
+from hpfilter_train.errors import InputError
+
+# Making so many takes about 5 GB.
+MOST_CELLS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ def make_synthetic(
 ) -> SeriesWithTruth:
     """Seasonal curves with a trend and one abrupt change, at irregular dates, with gaps and unflagged outliers.
 
+    >>> from hpfilter_train.data import make_synthetic
     >>> make_synthetic(series=4, length=50, channels=2).values.shape
     (4, 50, 2)
     """
@@ -32,6 +37,11 @@ def make_synthetic(
     require_count("data.channels", channels)
     require_fraction("data.gaps", gaps, zero=True)
     require_fraction("data.outliers", outliers, zero=True)
+    if series * length * channels > MOST_CELLS:
+        raise InputError(
+            f"data.series={series}, data.length={length} and data.channels={channels} make more than the limit of "
+            f"{MOST_CELLS:,} cells. Lower one of them."
+        )
     rng = np.random.default_rng(seed)
     days = rng.choice([3, 5, 5, 10, 10, 15, 20], length).cumsum()
     years = (days / 365.25)[None, :, None]

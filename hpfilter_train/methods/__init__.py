@@ -1,4 +1,4 @@
-"""The ways to fill that need no training, and the bounds, bands and scores that go with any way.
+"""The ways to fill that need no training, and the stacking, bounds, intervals and scores that go with any way.
 
 The names here are what a method of your own needs; docs/extending.md has an example.
 """

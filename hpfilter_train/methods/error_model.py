@@ -1,150 +1,225 @@
-"""Predictive standard deviations for a smooth fit, calibrated on observations that the fit did not see.
+"""Prediction intervals at any level from a fill's errors on hidden cells, as in normalised conformal prediction.
 
-The error is modelled as noise plus a random walk that is pinned at the observations and pulled weakly to zero. Its
-variance is the solver's posterior variance, which grows into a gap and levels off. A local scale follows how rough
-the series is nearby, and one factor for each channel makes ±1.96 deviations cover 95% of the held-out errors.
+A gamma regression predicts the absolute error. Each end of an interval is a quantile of the errors divided by that
+prediction, so the intervals are as skewed and as heavy-tailed as the errors are.
 
 Checkpoints store the fields of `ErrorModel`, so their meaning must not change.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from itertools import compress, product
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.special import ndtr, ndtri
 
-from hpfilter_train.data.batch import Batch, real_steps
-from hpfilter_train.data.batching import map_series
-from hpfilter_train.data.series import Series
-from hpfilter_train.data.splits import Holdout
-from hpfilter_train.methods.linear import neighbours
-from hpfilter_train.methods.scoring import Z95
-from hpfilter_train.methods.whittaker import row_spans
-from hpfilter_train.solver import whittaker_posterior, whittaker_smooth
+from hpfilter_train.methods.scoring import Z95, normal_quantile
+from hpfilter_train.methods.stacking import FEWEST_CELLS, effective_cells, rows_by_label
+from hpfilter_train.methods.strata import KNOTS, Strata
 
-FITTING_CELLS = 300_000
-# The choices of `alpha` and `reach`, and of the power of the walk's variance with which the errors grow.
-ALPHAS, REACHES, POWERS = (0.03, 0.3, 3.0, 30.0), (10.0, 100.0), (0.5, 1.0, 1.5)
-# The curve of the error over depth may bend at these quantiles of depth, if each piece keeps this many cells.
-KNOT_QUANTILES, CELLS_PER_KNOT = (0.2, 0.4, 0.6, 0.75, 0.9), 150
-# The depths of the outer knots, which no cell reaches; and the least and the final slope of that curve.
-SHALLOWEST, DEEPEST = -1.0, 50.0
-LEAST_SLOPE, WALK_SLOPE = 0.1, 0.5
-# The local roughness is a running mean over some 20 observations, and never quite 0.
-ROUGHNESS_ALPHA, LEAST_ROUGHNESS = 100, 0.05
-# A channel with this many held-out cells gets half its factor from them, and half from all channels.
-POOLING = 30
-TINY = 1e-30
+# The quantiles are kept for these levels. Between and beyond them they are linear in the levels' normal scores.
+LEVELS = np.array([0.25, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.99, 0.998])
+SCORES = ndtri((1 + LEVELS) / 2)
+# `std` is set so that ±Z95 of it cover this share of the errors, whatever their distribution.
+DEFAULT_LEVEL = 0.95
+# The skew differs with where the fill lies in the observed range, which is cut at these shares.
+HEIGHTS = (0.03, 0.15, 0.5, 0.85)
+# A stratum with this many effective cells is shrunk halfway toward its parent's quantile.
+HALFWAY_CELLS = 120.0
+# Validation errors are a little optimistic, so the default level's miss rate is lowered: by half at this many cells.
+HALVING_CELLS = 50.0
+# Of the regression for the size.
+ITERATIONS, RIDGE = 8, 3.0
+# An error counts as at least this much, and this share of the mean; and as at most this many times what is expected.
+LEAST_SIZE, LEAST_SHARE, LARGEST_RATIO = 1e-5, 0.02, 10
+# A feature counts as at least this share of its mean, and a margin as at least this multiple of the size, at 95%.
+LEAST_FEATURE, LEAST_MARGIN = 0.1, 0.05
+
+
+class Margins(NamedTuple):
+    """For each cell: the deviation, and the distances from the fill to the ends of its interval."""
+
+    std: np.ndarray
+    below: np.ndarray
+    above: np.ndarray
+
+    def times(self, scale: np.ndarray) -> Margins:
+        return Margins(*(cells * scale for cells in self))
+
+
+@dataclass(frozen=True)
+class ErrorFeatures:
+    """What is known of each cell's error before its value is."""
+
+    sizes: np.ndarray  # [cells, features], not negative: what the absolute error may grow with
+    height: np.ndarray  # as an index between the HEIGHTS
+    strata: Strata
+
+    @classmethod
+    def of(
+        cls, sizes: list[np.ndarray], fill: np.ndarray, lowest: np.ndarray, highest: np.ndarray, strata: Strata
+    ) -> ErrorFeatures:
+        """`lowest` and `highest` are the range of each cell's column. The fill's height in it is one more feature."""
+        table = np.maximum(np.nan_to_num(np.stack([*sizes, fill - lowest], axis=1)), 0)
+        return cls(table, np.searchsorted(HEIGHTS, (fill - lowest) / (highest - lowest + 1e-9)), strata)
+
+
+@dataclass(frozen=True)
+class _ErrorSize:
+    """The expected absolute error: a gamma regression, times factors for the channel and the stratum."""
+
+    floors: np.ndarray  # added to each feature before its logarithm
+    slopes: np.ndarray  # of each feature and of the depth, and then the intercept
+    of_channel: np.ndarray
+    of_stratum: np.ndarray  # [groups, KNOTS]
+
+    @classmethod
+    def fit(cls, sizes: np.ndarray, features: np.ndarray, strata: Strata, channels: int, groups: int) -> _ErrorSize:
+        floors = LEAST_FEATURE * features.mean(axis=0) + LEAST_SIZE
+        design = np.c_[np.log(features + floors), strata.depth]
+        means = design.mean(axis=0)
+        design = np.c_[design - means, np.ones(len(sizes))]
+        sizes = sizes + LEAST_SHARE * sizes.mean() + LEAST_SIZE
+        stratum = strata.group_and_knot
+        # The prior is worth RIDGE independent cells, and correlated cells are worth less than one each.
+        prior = RIDGE * len(sizes) / effective_cells(strata.event)
+        ridge = np.r_[np.full(len(means), prior), 0]
+        step_matrix = np.linalg.inv(design.T @ design + np.diag(ridge))
+        slopes = np.r_[np.zeros(len(means)), np.log(sizes.mean())]
+        of_channel = np.zeros(channels)
+        of_stratum = np.zeros(groups * len(KNOTS))
+
+        def ratios() -> np.ndarray:
+            expected = design @ slopes + of_channel[strata.channel] + of_stratum[stratum]
+            return np.minimum(sizes * np.exp(-expected), LARGEST_RATIO)
+
+        # A step of Fisher scoring for the slopes, then each table of factors in turn.
+        for _ in range(ITERATIONS):
+            slopes += step_matrix @ (design.T @ (ratios() - 1) - ridge * slopes)
+            for offsets, labels in ((of_channel, strata.channel), (of_stratum, stratum)):
+                totals = np.bincount(labels, ratios(), len(offsets)) * np.exp(offsets)
+                counts = np.bincount(labels, minlength=len(offsets))
+                offsets[:] = np.log((totals + prior) / (counts + prior))
+        slopes[-1] -= means @ slopes[:-1]
+        return cls(floors, slopes, of_channel, of_stratum.reshape(groups, -1))
+
+    def __call__(self, features: np.ndarray, strata: Strata) -> np.ndarray:
+        feature_slopes, depth_slope, intercept = self.slopes[:-2], self.slopes[-2], self.slopes[-1]
+        regression = np.log(features + self.floors) @ feature_slopes + depth_slope * strata.depth + intercept
+        below = strata.knot_below
+        at_knot = self.of_stratum[strata.group, below]
+        rise = (strata.depth - below) * (self.of_stratum[strata.group, below + 1] - at_knot)
+        return np.exp(regression + self.of_channel[strata.channel] + at_knot + rise)
 
 
 @dataclass(frozen=True)
 class ErrorModel:
-    alpha: float  # the noise variance over the walk's variance per step
-    reach: float  # the steps after which the walk's variance levels off
-    roughness: list[float]  # each channel's typical distance from the line through the neighbours
-    # A smooth curve strays faster than a walk. These map log(1 + variance) to the log of the deviation.
-    knots: list[float]
-    levels: list[float]
-    factors: list[float]
+    size: _ErrorSize
+    # In multiples of the size, by channel and height. The first axis has one entry, or one for each of the LEVELS.
+    std: np.ndarray
+    below: np.ndarray
+    above: np.ndarray
+    # Factors of those, by group.
+    std_widening: np.ndarray
+    widening: np.ndarray
 
     @classmethod
-    def fit(cls, holdout: Holdout, fit: np.ndarray) -> ErrorModel:
-        """`fit` is the reconstruction of `holdout.series`."""
-        errors = Holdout(holdout.series, np.abs(holdout.target - fit))
-        sample = errors.thinned(FITTING_CELLS)
-        roughness, is_flat = _typical_roughness(sample.series)
-        # Beside a roughness of 0 any error is huge, so a flat channel must teach the others nothing.
-        teaches = ~is_flat if sample.hidden[..., ~is_flat].any() else np.ones_like(is_flat)
-        hidden = sample.hidden & teaches
-        channel = np.nonzero(hidden)[2]
-        ones = [1.0] * len(roughness)
-        shapes = [cls(alpha, reach, roughness, [], [], ones) for alpha, reach in product(ALPHAS, REACHES)]
-        scaled = (sample.target / map_series(shapes[0]._scale, sample.series))[hidden]
-        depths = [map_series(shape._depth, sample.series)[hidden] for shape in shapes]
+    def fit(cls, errors: np.ndarray, features: ErrorFeatures, *, channels: int, groups: int) -> ErrorModel:
+        """`errors` are the hidden values less their fills, on a scale that all channels share."""
+        strata = features.strata
+        size = _ErrorSize.fit(np.abs(errors), features.sizes, strata, channels, groups)
+        ratios = errors / size(features.sizes, strata)
+        default = np.array([DEFAULT_LEVEL])
 
-        def surprise(choice: tuple[int, float]) -> float:
-            # The Laplace likelihood, with each channel's scale profiled out: a few outliers do not decide it.
-            depth, power = depths[choice[0]], choice[1]
-            counts = np.bincount(channel)
-            totals = np.bincount(channel, scaled * np.exp(-power * depth))
-            return float(power * depth.sum() + counts @ np.log(totals / np.maximum(counts, 1) + TINY))
+        def quantiles(values: np.ndarray, shares: np.ndarray, least: np.ndarray | float) -> np.ndarray:
+            table = np.empty((len(shares), channels, len(HEIGHTS) + 1))
+            overall = np.quantile(values, shares)
+            for index, at_height in enumerate(rows_by_label(features.height, table.shape[2], np.arange(len(values)))):
+                parent = _shrunk_quantiles(values, strata, at_height, shares, overall)
+                for channel, rows in enumerate(rows_by_label(strata.channel, channels, at_height)):
+                    table[:, channel, index] = _shrunk_quantiles(values, strata, rows, shares, parent)
+            return np.maximum(table, least)
 
-        best, power = min(product(range(len(shapes)), POWERS), key=surprise)
-        knots, levels = _curve(depths[best], scaled * np.exp(-power * depths[best]), power)
-        model = replace(shapes[best], knots=knots, levels=levels)
-        return replace(model, factors=_factors(errors.target / model.std(errors.series), teaches))
+        one_sided, least = (1 + _raised(LEVELS, strata.event)) / 2, LEAST_MARGIN * SCORES[:, None, None] / Z95
+        below, above = quantiles(-ratios, one_sided, least), quantiles(ratios, one_sided, least)
+        std = quantiles(np.abs(ratios), _raised(default, strata.event), LEAST_MARGIN) / Z95
+        cell = (slice(None), strata.channel, features.height)
+        widening = _widening(np.maximum(-ratios / below[cell], ratios / above[cell]), strata, LEVELS, groups)
+        std_widening = _widening(np.abs(ratios) / (Z95 * std[cell]), strata, default, groups)
+        return cls(size, std, below, above, std_widening, widening)
 
-    def std(self, series: Series) -> np.ndarray:
-        depth = map_series(self._depth, series)
-        return np.exp(np.interp(depth, self.knots, self.levels)) * map_series(self._scale, series) * self.factors
+    def margins(self, features: ErrorFeatures, level: float) -> Margins:
+        size = self.size(features.sizes, features.strata)
+        group, cell = features.strata.group, (features.strata.channel, features.height)
+        step, fraction = _among_the_levels(normal_quantile(level))
+        below, above = (((1 - fraction) * table[step] + fraction * table[step + 1]) for table in self._tables())
+        std = self.std_widening[0][group] * self.std[0][cell]
+        return Margins(size * std, size * below[(group, *cell)], size * above[(group, *cell)])
 
-    def _depth(self, batch: Batch) -> Tensor:
-        """log(1 + variance), which says how deep in a gap a cell is."""
-        observed, times = batch["observed"].double(), batch["times"]
-        spans = row_spans(times, 1)
-        around = torch.nn.functional.pad(spans, (0, 0, 1, 0), value=1.0) * real_steps(batch["lengths"], times)
-        weights = observed + around.clamp_max(self.reach) * (self.alpha / self.reach**2)
-        zeros = torch.zeros_like(observed)
-        return whittaker_posterior(zeros, self.alpha * spans, weights=weights, times=times, order=1).variance.log1p()
+    def quantiles(self, features: ErrorFeatures, scores: np.ndarray) -> np.ndarray:
+        """The errors `[cells, K]` that are as likely as the standard normal `scores [cells, K]`."""
+        strata = features.strata
+        step, fraction = _among_the_levels(np.abs(scores))
+        side, cell = (
+            (scores > 0).astype(int),
+            (strata.group[:, None], strata.channel[:, None], features.height[:, None]),
+        )
+        inner, outer = (self._tables()[(side, step + offset, *cell)] for offset in (0, 1))
+        return np.sign(scores) * self.size(features.sizes, strata)[:, None] * (inner + fraction * (outer - inner))
 
-    def _scale(self, batch: Batch) -> Tensor:
-        """The geometric mean of the channel's typical and its local roughness."""
-        typical = torch.tensor(self.roughness, dtype=torch.float64)
-        times, weights = batch["times"], batch["observed"].double()
-        alpha = ROUGHNESS_ALPHA * row_spans(times, 1)
-        local = whittaker_smooth(_roughness(batch) / typical, alpha, weights=weights, times=times, order=1)
-        return (LEAST_ROUGHNESS + local.nan_to_num(1)).sqrt() * typical
+    def _tables(self) -> np.ndarray:
+        """`[below and above, 1 + LEVELS, groups, channels, heights]`, starting from the level 0."""
+        tables = np.stack([self.below, self.above])[:, :, None] * self.widening[..., None, None]
+        # Few hidden cells do not show the far tail, so it is taken to be no lighter than a Gaussian's.
+        tail = LEVELS >= DEFAULT_LEVEL
+        scores = SCORES[tail, None, None, None]
+        tables[:, tail] = np.maximum.accumulate(tables[:, tail] / scores, axis=1) * scores
+        # The intervals are nested.
+        tables = np.minimum.accumulate(tables[:, ::-1], axis=1)[:, ::-1]
+        return np.concatenate([np.zeros_like(tables[:, :1]), tables], axis=1)
 
+    def to_plain(self) -> dict[str, object]:
+        arrays = {name: array for name, array in vars(self).items() if name != "size"}
+        plain = {name: array.tolist() for name, array in arrays.items()}
+        return plain | {"size": {name: array.tolist() for name, array in vars(self.size).items()}}
 
-def _typical_roughness(series: Series) -> tuple[list[float], np.ndarray]:
-    """Of each channel; and whether that is mere rounding, as in a constant or a straight line."""
-    counts = np.maximum(series.observed.sum((0, 1)), 1)
-    typical = map_series(_roughness, series).sum((0, 1)) / counts
-    rounding = 1e-7 * np.abs(np.nan_to_num(series.values)).max((0, 1))
-    return np.maximum(typical, rounding + TINY).tolist(), typical <= rounding
-
-
-def _roughness(batch: Batch) -> Tensor:
-    values, observed = batch["values"], batch["observed"]
-    has_neighbours = observed.sum(1, keepdim=True) > 1
-    return (values - neighbours(values, observed, batch["times"]).line).abs().where(observed & has_neighbours, 0)
-
-
-def _curve(depth: np.ndarray, ratios: np.ndarray, power: float) -> tuple[list[float], list[float]]:
-    """The line of slope `power`, bent so that shallow and deep cells are each covered, and always rising."""
-    cuts = [0]
-    for quantile in KNOT_QUANTILES:
-        cut = int(quantile * len(depth))
-        if min(cut - cuts[-1], len(depth) - cut) >= CELLS_PER_KNOT:
-            cuts.append(cut)
-    bins = np.split(np.argsort(depth), cuts[1:])
-    # The nudge keeps the knots apart where many cells are equally deep.
-    middles = [np.median(depth[cells]) + 1e-6 * index for index, cells in enumerate(bins)]
-    knots = np.array([SHALLOWEST, *middles, DEEPEST])
-    # A level far below the others comes from a stretch of constant values, and would give a band of no width.
-    floor = _quantile(ratios) / 10 + TINY
-    shifts = np.pad(np.log([max(_quantile(ratios[cells]), floor) for cells in bins]), 1, "edge")
-    slow_rise = LEAST_SLOPE * knots
-    above = power * knots + shifts - slow_rise
-    # Beyond the held-out cells, the error is taken to fall no further, and to grow like a walk's.
-    above[0] = above[1]
-    above[-1] = above[-2] + (WALK_SLOPE - LEAST_SLOPE) * (knots[-1] - knots[-2])
-    return knots.tolist(), (np.maximum.accumulate(above) + slow_rise).tolist()
+    @classmethod
+    def from_plain(cls, plain: Mapping[str, Any]) -> ErrorModel:
+        size = _ErrorSize(**{name: np.array(cells) for name, cells in plain["size"].items()})
+        return cls(size, **{name: np.array(cells) for name, cells in plain.items() if name != "size"})
 
 
-def _factors(ratios: np.ndarray, pooled: np.ndarray) -> list[float]:
-    """A channel that is `pooled` leans on the others that are, as far as it lacks held-out cells of its own."""
-    by_channel = [column[~np.isnan(column)] for column in ratios.reshape(-1, ratios.shape[-1]).T]
-    overall = _quantile(np.concatenate(list(compress(by_channel, pooled))))
-    own = np.array([_quantile(column) if len(column) else overall for column in by_channel])
-    own_share = np.array([len(column) / (len(column) + POOLING) for column in by_channel])
-    own_share[~pooled] = 1
-    return (np.maximum(own_share * own + (1 - own_share) * overall, 1e-6) / Z95).tolist()
+def _among_the_levels(scores: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    """The entry of the tables before each score, and how far it lies toward the next."""
+    known = np.r_[0, SCORES]
+    step = np.searchsorted(SCORES[:-1], scores)
+    return step, (scores - known[step]) / (known[step + 1] - known[step])
 
 
-def _quantile(values: np.ndarray) -> float:
-    # The rank that covers a new value with probability 0.95, as in conformal prediction.
-    return float(np.quantile(values, min(1, 0.95 * (1 + 1 / len(values)))))
+def _widening(needed: np.ndarray, strata: Strata, levels: np.ndarray, groups: int) -> np.ndarray:
+    """`[levels, groups]`: the factor, at least 1, by which an interval must grow. `needed` is `[levels, cells]`."""
+    factors = np.empty((len(levels), groups))
+    overall = np.array(list(map(np.quantile, needed, _raised(levels, strata.event))))
+    for group, rows in enumerate(rows_by_label(strata.group, groups, np.arange(len(strata)))):
+        factors[:, group] = _shrunk_quantiles(needed, strata, rows, _raised(levels, strata.event[rows]), overall)
+    return np.maximum(factors, 1)
+
+
+def _raised(levels: np.ndarray, events: np.ndarray) -> np.ndarray:
+    """The more, the fewer the events. Under Gaussian errors this would widen all intervals by one factor."""
+    missed = (1 - DEFAULT_LEVEL) / (1 + HALVING_CELLS / max(effective_cells(events), 1))
+    factor = normal_quantile(1 - missed) / normal_quantile(DEFAULT_LEVEL)
+    return 2 * ndtr(factor * ndtri((1 + levels) / 2)) - 1
+
+
+def _shrunk_quantiles(
+    values: np.ndarray, strata: Strata, rows: np.ndarray, shares: np.ndarray, parent: np.ndarray
+) -> np.ndarray:
+    """At each of the `shares`, of `values [cells]` or of its own row of `values [shares, cells]`."""
+    if len(rows) < FEWEST_CELLS:
+        return parent
+    own = np.quantile(values[rows], shares) if values.ndim == 1 else list(map(np.quantile, values[:, rows], shares))
+    size = effective_cells(strata.event[rows])
+    return parent + (own - parent) * size / (size + HALFWAY_CELLS)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,42 +11,55 @@ from tqdm import tqdm
 
 from hpfilter_train.data.estimate import Context, Estimate
 from hpfilter_train.data.series import Series
-from hpfilter_train.methods.error_bars import with_error_bars
+from hpfilter_train.methods.intervals import TooFewObservationsError, with_intervals
 from hpfilter_train.methods.method import Explanation, Method, explain
-
-# Error bars are measured by hiding one observation between two others.
-FEWEST_FOR_ERROR_BARS = 3
 
 
 @dataclass(frozen=True)
 class Independent:
-    """Fits `method` to each series on its own, so that nothing passes from one to another."""
+    """Fits `method` to each series on its own, so that nothing passes from one to another.
+
+    The estimate has every array that `method` gives for some series, such as its own intervals or samples.
+    """
 
     method: Method
-    error_bars: bool = False
+    has_intervals: bool = False
     level: float | None = None
     context = Context.SERIES
 
-    def with_error_bars(self, level: float | None) -> Independent:
+    def with_intervals(self, level: float | None) -> Independent:
         return Independent(self.method, True, level)
 
     def fit(self, series: Series) -> Independent:
         return self
 
     def predict(self, series: Series) -> Estimate:
-        blank = np.full(series.values.shape, np.nan)
-        band = None if self.level is None else blank
-        result = Estimate(blank, blank if self.error_bars else None, band, band).map(np.copy)
-        counts = series.observed.sum(axis=1).max(axis=1)
-        for row in tqdm(np.flatnonzero(counts), desc="Filling each series", unit="series", delay=2, leave=False):
+        def blank() -> np.ndarray:
+            return np.full(series.values.shape, np.nan)
+
+        asked = ["mean", *["std"] * self.has_intervals, *["lower", "upper"] * (self.level is not None)]
+        arrays = defaultdict(blank, {name: blank() for name in asked})
+        samples: defaultdict[int, np.ndarray] = defaultdict(blank)
+        has_observations = series.observed.sum(axis=(1, 2)) > 0
+        # If all series are empty, the first still shows which arrays the method gives.
+        rows = np.flatnonzero(has_observations) if has_observations.any() else range(len(series))[:1]
+        for row in tqdm(rows, desc="Filling each series", unit="series", delay=2, leave=False, disable=None):
             alone = series.alone(row)
-            method = self.method
-            if self.error_bars and counts[row] >= FEWEST_FOR_ERROR_BARS:
-                method = with_error_bars(method, self.level)
-            # Without error bars the estimate has only its first array, and the others stay NaN.
-            for whole, own in zip(result.arrays(), method.fit(alone).predict(alone).arrays(), strict=False):
-                whole[row, : own.shape[1]] = own[0]
-        return result
+            own = self._fitted_to(alone).predict(alone)
+            steps = own.mean.shape[1] if has_observations[row] else 0
+            for name in ("mean", "std", "lower", "upper"):
+                if (cells := getattr(own, name)) is not None:
+                    arrays[name][row, :steps] = cells[0, :steps]
+            for number, cells in enumerate(own.samples):
+                samples[number][row, :steps] = cells[0, :steps]
+        return Estimate(**arrays, samples=tuple(samples.values()), parts={})
+
+    def _fitted_to(self, alone: Series) -> Method:
+        if self.has_intervals:
+            # A series that is too short for intervals is still filled.
+            with suppress(TooFewObservationsError):
+                return with_intervals(self.method, self.level).fit(alone)
+        return self.method.fit(alone)
 
     def explain(self) -> Explanation:
         name = f"{explain(self.method).name}, each series alone"

@@ -11,17 +11,18 @@ from hpfilter_train.data.series import Series
 
 @runtime_checkable
 class Method(Protocol):
-    """A way to fill. Any object with these three members is one.
+    """An imputation method. Any object with these three members is one.
 
     >>> import numpy as np
-    >>> import hpfilter_train
+    >>> from hpfilter_train.methods import Context, Estimate
+    >>> from hpfilter_train import fill
     >>> class Zero:
     ...     context = Context.SERIES
     ...     def fit(self, series):
     ...         return self
     ...     def predict(self, series):
     ...         return Estimate(np.zeros_like(series.values))
-    >>> hpfilter_train.fill([1.0, np.nan, 3.0], Zero()).tolist()
+    >>> fill([1.0, np.nan, 3.0], Zero()).tolist()
     [1.0, 0.0, 3.0]
     """
 
@@ -37,11 +38,11 @@ class Method(Protocol):
 
 
 @runtime_checkable
-class OwnErrorBars(Protocol):
-    """A method that knows its errors. Any other is measured on hidden cells."""
+class OwnIntervals(Protocol):
+    """A method that gives its own deviations and prediction intervals. Any other is measured on hidden cells."""
 
-    def with_error_bars(self, level: float | None) -> Method:
-        """The method with `std` in its estimates, and with the band that holds this share of the truth, if given."""
+    def with_intervals(self, level: float | None) -> Method:
+        """The method with `std` in its estimates, and with a prediction interval at `level`, if that is given."""
 
 
 @dataclass(frozen=True)

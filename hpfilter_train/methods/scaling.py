@@ -19,8 +19,9 @@ class Scaling:
         # Squares of huge values would overflow.
         size = np.fmax(np.fmax.reduce(np.abs(values - centre), axis, keepdims=True), np.finfo(float).tiny)
         spread = size * np.sqrt(np.nansum(((values - centre) / size) ** 2, axis, keepdims=True) / count)
-        varies = np.fmax.reduce(values, axis, keepdims=True) > np.fmin.reduce(values, axis, keepdims=True)
-        return cls(centre, np.where(varies, spread, 0))
+        lowest, highest = (extreme.reduce(values, axis, keepdims=True) for extreme in (np.fmin, np.fmax))
+        # The mean of a constant is that constant, without the rounding of a sum.
+        return cls(np.where(highest == lowest, lowest, centre), np.where(highest > lowest, spread, 0))
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         return ((values - self.centre) / np.where(self.spread > 0, self.spread, 1)).astype(np.float32)

@@ -10,10 +10,11 @@ import numpy as np
 from hpfilter_train.data.estimate import Context, Estimate
 from hpfilter_train.data.series import Series
 from hpfilter_train.data.splits import Holdout
+from hpfilter_train.methods.hidden_errors import absolute_errors
 from hpfilter_train.methods.method import Method
 from hpfilter_train.methods.whittaker import TensionSpline, Whittaker
 
-# The standard deviations on either side of the fit that make a 95% band.
+# The standard deviations on either side of the fit that make a 95% prediction interval.
 Z95 = 1.96
 WHITTAKER_TUNING_CELLS = 2_000_000
 # The powers of ten that are tried first for each alpha, and the rounds of moves away from the best of them.
@@ -38,17 +39,7 @@ def with_default(estimate: Estimate, default: np.ndarray | float) -> Estimate:
     return replace(estimate, mean=np.where(np.isnan(estimate.mean), default, estimate.mean))
 
 
-def absolute_errors(fit: np.ndarray, holdout: Holdout, unit: np.ndarray | float = 1.0) -> np.ndarray:
-    """Of each hidden cell, in multiples of its channel's `unit`."""
-    return (np.abs(fit - holdout.target) / unit)[holdout.hidden]
-
-
-def coverage(holdout: Holdout, fit: np.ndarray, std: np.ndarray) -> float:
-    """The share of the hidden cells within the 95% band."""
-    return float((np.abs(fit - holdout.target) <= Z95 * std)[holdout.hidden].mean())
-
-
-def band_coverage(holdout: Holdout, estimate: Estimate) -> float:
+def interval_coverage(holdout: Holdout, estimate: Estimate) -> float:
     """The share of the hidden cells between the estimate's own `lower` and `upper`."""
     assert estimate.lower is not None
     assert estimate.upper is not None
@@ -70,7 +61,8 @@ def tune_whittaker(holdout: Holdout, unit: np.ndarray | float = 1.0, default: np
     holdout = holdout.thinned(WHITTAKER_TUNING_CELLS)
 
     def error(alphas: tuple[float, ...]) -> float:
-        return absolute_errors(predict_hidden(Whittaker(alphas[0]), holdout, default).mean, holdout, unit).mean()
+        fit = predict_hidden(Whittaker(alphas[0]), holdout, default).mean
+        return absolute_errors(fit, holdout.target, unit).mean()
 
     (alpha,) = _best_alphas(error, _WHITTAKER_EXPONENTS, _WHITTAKER_MOVES)
     return Whittaker(alpha)
@@ -78,7 +70,7 @@ def tune_whittaker(holdout: Holdout, unit: np.ndarray | float = 1.0, default: np
 
 def tune_tension_spline(holdout: Holdout, unit: np.ndarray) -> TensionSpline:
     def error(alphas: tuple[float, ...]) -> float:
-        return absolute_errors(predict_hidden(TensionSpline(alphas), holdout).mean, holdout, unit).mean()
+        return absolute_errors(predict_hidden(TensionSpline(alphas), holdout).mean, holdout.target, unit).mean()
 
     return TensionSpline(_best_alphas(error, _SPLINE_EXPONENTS, _SPLINE_MOVES))
 

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from hpfilter_train import data
-from hpfilter_train.data.sampling import WindowSampler
+from hpfilter_train.data.own_gaps import runs_of
 from hpfilter_train.data.splits import hold_out
 from hpfilter_train.io.loaders import SENTINEL2
+from hpfilter_train.training import ReconstructionData
 
 MASKINGS = [data.CellMasking, data.DateMasking, data.RunMasking, data.DateRunMasking, data.MixedMasking]
 
@@ -25,11 +26,33 @@ def test_dates_are_hidden_in_all_channels(kind):
 
 
 def test_training_masks_are_fresh_and_never_show_the_hidden_value():
-    sampler = WindowSampler(data.make_synthetic(1, 50), data.CellMasking(0.3), 50, 1)
-    first, second = (sampler(np.random.default_rng(seed)) for seed in (0, 1))
+    loader = ReconstructionData(data.make_synthetic(1, 50), masking="cells", batch_size=1).train_dataloader()
+    first, second, *_ = loader
+    loader.sampler.set_epoch(1)
+    assert not first["hidden"].equal(next(iter(loader))["hidden"])
     assert not first["hidden"].equal(second["hidden"])
     assert not first["values"][first["hidden"]].any()
     assert not (first["hidden"] & first["observed"]).any()
+
+
+@pytest.mark.parametrize("kind", [data.OwnGapMasking, data.CloudMasking])
+@pytest.mark.parametrize("length", [3, 40])
+def test_training_masks_copy_the_gaps_of_the_whole_file(kind, length):
+    """These outages are so rare that a window would seldom show one."""
+    observed = np.ones((1, 20_000, 3), bool)
+    observed[:, np.arange(20_000) % 2000 >= 2000 - length] = False
+    hidden = kind(0.1).for_data(observed)(np.ones((2000, 96, 3), bool), np.random.default_rng(0))
+    assert hidden.mean() == pytest.approx(0.1, abs=0.015)
+    *_, lengths = runs_of(hidden.all(axis=2, keepdims=True))
+    assert np.bincount(lengths, lengths).argmax() == length
+    assert hidden.all(axis=2).mean() > 0.07
+
+
+def test_workers_draw_the_same_batches():
+    series = data.make_synthetic(2, 50)
+    alone, with_workers = (ReconstructionData(series, steps_per_epoch=3, num_workers=count) for count in (0, 2))
+    for one, other in zip(alone.train_dataloader(), with_workers.train_dataloader(), strict=True):
+        assert all(one[key].equal(other[key]) for key in one)
 
 
 @pytest.mark.parametrize("divide", [data.DateSplit(), data.DateSplit(months=3), data.CellSplit()])

@@ -1,4 +1,4 @@
-"""Data that are valid but odd, on which a fill or its error bars could be wrong without any sign of it."""
+"""Data that are valid but odd, on which a fill or its intervals could be wrong without any sign of it."""
 
 from dataclasses import replace
 
@@ -8,12 +8,12 @@ import pytest
 
 import hpfilter_train
 from hpfilter_train.data import CellMasking, make_synthetic
+from hpfilter_train.data.guessing import guess_kind
 from hpfilter_train.data.quantities import Kind
 from hpfilter_train.data.splits import hold_out
 from hpfilter_train.methods.blend.method import Blend
-from hpfilter_train.methods.error_model import ErrorModel
+from hpfilter_train.methods.fit_errors import FitErrors
 from hpfilter_train.methods.independent import Independent
-from hpfilter_train.methods.kinds.guessing import guess_kind
 from hpfilter_train.methods.linear import Linear
 
 
@@ -33,7 +33,7 @@ def noisy_wave(steps=400):
 
 @pytest.mark.parametrize("constant", [0.0, 0.1, 1013.3])
 @pytest.mark.parametrize("axis", [0, 2], ids=["series", "channels"])
-def test_constants_leave_the_smoother_s_error_bars_of_the_rest_alone(constant, axis):
+def test_constants_leave_the_smoother_s_deviations_of_the_rest_alone(constant, axis):
     wave = noisy_wave()[None, :, None]
     together = np.concatenate([wave, *[0 * wave + constant] * 6], axis)
     expected = hpfilter_train.fill(wave, alpha=10.0, std=True)["std"]
@@ -42,12 +42,12 @@ def test_constants_leave_the_smoother_s_error_bars_of_the_rest_alone(constant, a
     assert found[-1, :, -1].max() < 1e-9
 
 
-def test_a_model_s_small_error_in_a_constant_channel_widens_no_other_band():
+def test_a_model_s_small_error_in_a_constant_channel_widens_no_other_interval():
     series = make_synthetic(series=8, channels=2)
     series = replace(series, values=series.values * [1, 0])
     holdout = hold_out(series, CellMasking(0.2)(series.observed, np.random.default_rng(0)))
     fit = Linear().predict(holdout.series).mean + 1e-3
-    std = ErrorModel.fit(holdout, fit).std(holdout.series)
+    std = FitErrors.fit(holdout, fit).margins(holdout.series, fit, 0.95).std
     covered = np.abs(fit - holdout.target) <= 1.96 * std
     assert covered[..., 0][holdout.hidden[..., 0]].mean() == pytest.approx(0.95, abs=0.02)
     assert np.median(std[..., 1]) < 0.01
@@ -74,12 +74,12 @@ def test_only_a_long_that_stands_for_longitude_is_an_angle(name, values, kind):
     assert guess_kind(name, np.array([values], float)) is kind
 
 
-def test_the_band_of_a_series_with_two_observations_follows_the_interval():
+def test_the_interval_of_a_series_with_two_observations_follows_the_interval():
     rng = np.random.default_rng(0)
     values = rng.normal(size=(20, 50, 1)) + 5 * rng.normal(size=(20, 1, 1))
     values[0, 2:] = np.nan
-    bands = [hpfilter_train.fill(values, interval=level) for level in (0.5, 0.99)]
-    narrow, wide = ((band["upper"] - band["lower"])[0, 10, 0] for band in bands)
+    intervals = [hpfilter_train.fill(values, interval=level) for level in (0.5, 0.99)]
+    narrow, wide = ((one["upper"] - one["lower"])[0, 10, 0] for one in intervals)
     assert wide / narrow == pytest.approx(2.576 / 0.674, rel=0.3)
 
 

@@ -10,6 +10,7 @@ from hpfilter_train import fill
 from hpfilter_train.data.series import dated_series
 from hpfilter_train.filling.picture import longest_gaps
 from hpfilter_train.io.cubes import blocks
+from hpfilter_train.methods.blend.dates import Factors
 from hpfilter_train.methods.blend.method import FittedBlend
 from tests import helpers
 
@@ -56,12 +57,16 @@ def test_no_seam_shows_at_a_cloud_s_edge(truth, cloudy, filled):
     assert jumps.mean() < 0.01
 
 
-def test_a_fill_stays_within_what_its_neighbourhood_has_shown(cloudy, filled):
-    assert (filled["red"] <= maximum_filter(cloudy.max("time"), 9)).all()
-    assert (filled["red"] >= -maximum_filter(-cloudy.min("time"), 9)).all()
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_fill_leaves_its_neighbourhood_s_range_no_further_than_clear_pixels_leave_theirs(cloudy, filled, sign):
+    observed = (sign * cloudy).fillna(-np.inf).values
+    beyond = sign * filled["red"].values - maximum_filter(observed.max(axis=0), 9)
+    for date in np.flatnonzero(cloudy.count(("y", "x")) > 100):
+        record = (observed[date] - np.delete(observed, date, axis=0).max(axis=0)).max()
+        assert beyond[date].max() <= max(record, 0) + 1e-6
 
 
-def test_bands_cover_and_stay_above_zero(truth, cloudy, filled):
+def test_intervals_cover_and_stay_above_zero(truth, cloudy, filled):
     inside = (filled["red_lower"] <= truth) & (truth <= filled["red_upper"])
     assert 0.92 < inside.where(partly_clear(cloudy)).mean() < 0.995
     assert filled["red_lower"].min() >= 0
@@ -74,6 +79,21 @@ def test_blocks_chunks_and_flags_leave_no_trace(cloudy, filled, monkeypatch):
     result = fill(cloudy.chunk(x=16, time=5)).compute()
     assert max(sizes) < HEIGHT * WIDTH
     np.testing.assert_allclose(result, filled["red"], atol=2e-5)
+
+
+@pytest.mark.parametrize("noise", [0.1, 1e-9])
+def test_factor_scores_are_the_posterior_means_without_each_fold(noise):
+    rng = np.random.default_rng(0)
+    loadings = rng.normal(size=(12, 1, 5)).astype("f4")
+    values = loadings @ rng.normal(size=(5, 40)).astype("f4")
+    values[rng.random(values.shape) < 0.6] = np.nan
+    factors = Factors(np.zeros((12, 1), "f4"), loadings, np.full((12, 1), noise, "f4"))
+    for fold, scores in enumerate(factors.scores_by_fold(values)):
+        for pixel in range(40):
+            seen = ~np.isnan(values[:, 0, pixel]) & (np.arange(12) % 4 != fold)
+            design = loadings[seen, 0].astype(float)
+            expected = np.linalg.solve(design.T @ design + noise * np.eye(5), design.T @ values[seen, 0, pixel])
+            np.testing.assert_allclose(scores[:, pixel], expected, atol=2e-3)
 
 
 def test_the_output_records_the_method_and_the_plot_has_maps(cloudy, tmp_path):

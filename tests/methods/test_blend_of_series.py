@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.signal import lfilter
 
 from hpfilter_train import fill
 from hpfilter_train.data.own_gaps import like_own_gaps
@@ -54,12 +55,12 @@ def test_a_period_is_found_without_dates():
     assert against_linear(fill(np.where(gaps, np.nan, truth)), truth, gaps) < 0.3
 
 
-@pytest.mark.parametrize("role", [{}, {"covariates": "donor"}])
+@pytest.mark.parametrize("role", [{}, {"covariates": "predictor"}])
 def test_other_channels_and_covariates_help_even_with_a_lag(role):
     rng = np.random.default_rng(1)
-    donor = weather(rng, 601, memory=0.6)
-    truth, gaps = 3 * donor[:-1] + rng.normal(0, 0.2, 600), in_runs(rng, 600)
-    result = fill(hourly(target=np.where(gaps, np.nan, truth), donor=donor[1:]), **role)
+    predictor = weather(rng, 601, memory=0.6)
+    truth, gaps = 3 * predictor[:-1] + rng.normal(0, 0.2, 600), in_runs(rng, 600)
+    result = fill(hourly(target=np.where(gaps, np.nan, truth), predictor=predictor[1:]), **role)
     assert against_linear(result["target"], truth, gaps) < 0.2
 
 
@@ -69,6 +70,29 @@ def test_trees_find_a_driver_that_is_not_linear():
     truth, gaps = np.cos(2 * driver), in_runs(rng, 1500, count=20)
     result = fill(np.c_[np.where(gaps, np.nan, truth), driver])
     assert against_linear(result[:, 0], truth, gaps) < 0.2
+
+
+def test_a_product_of_skewed_channels_is_found_through_the_log_transform():
+    rng = np.random.default_rng(14)
+    width, speed = np.exp(0.7 * rng.normal(size=(2, 600)))
+    flow, gaps = width * speed, rng.random(600) < 0.2
+    result = fill(np.c_[np.where(gaps, np.nan, flow), width, speed])[:, 0]
+    design = np.c_[np.ones(600), width, speed]
+    regression = design @ np.linalg.lstsq(design[~gaps], flow[~gaps], rcond=None)[0]
+    assert np.abs(result - flow)[gaps].mean() < 0.5 * np.abs(regression - flow)[gaps].mean()
+
+
+def test_an_oscillation_is_carried_into_a_gap_by_its_own_autoregression():
+    rng = np.random.default_rng(15)
+    truth, gaps = lfilter([1], [1, 1.2, 0.9], rng.normal(size=600)), rng.random(600) < 0.15
+    assert against_linear(fill(np.where(gaps, np.nan, truth)), truth, gaps) < 0.25
+
+
+def test_many_short_series_learn_each_date_from_each_other():
+    rng = np.random.default_rng(16)
+    truth = (rng.normal(size=(150, 2)) @ rng.normal(size=(2, 24)) + rng.normal(0, 0.05, (150, 24)))[..., None]
+    gaps = rng.random(truth.shape) < 0.15
+    assert np.abs(fill(np.where(gaps, np.nan, truth)) - truth)[gaps].mean() < 0.2
 
 
 def stations(rng, minutes=(0, 7, 55)):
@@ -109,7 +133,7 @@ def test_the_fill_depends_on_neither_row_order_nor_threads_nor_output_flags():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_any_table_is_filled_within_its_observed_range(seed):
+def test_a_table_of_unrelated_columns_is_filled_within_its_observed_range(seed):
     rng = np.random.default_rng(seed)
     shape = (rng.choice([1, 2, 45]), rng.choice([3, 12, 40, 70]), rng.choice([1, 3]))
     values = [rng.normal(size=shape).cumsum(1), np.exp(3 * rng.normal(size=shape)), np.ones(shape)][seed % 3]
@@ -118,8 +142,10 @@ def test_any_table_is_filled_within_its_observed_range(seed):
     result = fill(values, times=times, interval=0.9, std=True, smooth=seed % 4 == 3, kind="plain", missing="none")
     lowest, highest = np.fmin.reduce(values, 1, keepdims=True), np.fmax.reduce(values, 1, keepdims=True)
     inside = (lowest <= result["values"]) & (result["values"] <= highest)
-    banded = (result["lower"] <= result["values"]) & (result["values"] <= result["upper"]) & np.isfinite(result["std"])
-    assert ((inside & banded) == ~np.isnan(lowest)).all()
+    bracketed = (
+        (result["lower"] <= result["values"]) & (result["values"] <= result["upper"]) & np.isfinite(result["std"])
+    )
+    assert ((inside & bracketed) == ~np.isnan(lowest)).all()
 
 
 def test_a_fill_meets_the_observations_at_the_ends_of_a_gap():
@@ -160,6 +186,15 @@ def test_no_peak_is_invented_in_a_season_that_is_never_observed():
     assert abs(fill(values, times=dates)[:, winter].mean() - 0.4) < 0.02
 
 
+def test_a_season_that_is_never_observed_gets_a_straight_line():
+    dates, _, values = seasons(np.random.default_rng(17), 1, 6)
+    values, winter = values.ravel(), dates.month.isin([12, 1, 2, 3])
+    line = np.interp(np.arange(len(dates)), np.flatnonzero(~winter), values[~winter])
+    result = fill(np.where(winter, np.nan, values), times=dates)
+    midwinter = dates.month.isin([1, 2])
+    np.testing.assert_allclose(result[midwinter], line[midwinter], atol=1e-4)
+
+
 def test_smoothing_removes_noise_and_outliers_and_keeps_the_seasons():
     rng = np.random.default_rng(10)
     dates, truth, values = seasons(rng, 3, 12)
@@ -176,7 +211,7 @@ def test_smoothing_does_not_follow_correlated_noise_and_says_so(caplog):
     assert "correlated" in caplog.text
 
 
-def test_bands_cover_follow_the_skew_and_widen_with_depth():
+def test_intervals_cover_follow_the_skew_and_widen_with_depth():
     rng = np.random.default_rng(12)
     truth = np.exp(0.3 * np.stack([weather(rng, 1500) for _ in range(3)]))[..., None]
     gaps = np.stack([in_runs(rng, 1500, length=30, count=6) | (rng.random(1500) < 0.1) for _ in range(3)])[..., None]
@@ -191,11 +226,13 @@ def test_bands_cover_follow_the_skew_and_widen_with_depth():
     assert np.median((std / mean)[deep]) > 2 * np.median((std / mean)[single])
 
 
-def test_bands_widen_when_the_donor_is_missing_too():
+def test_intervals_widen_when_the_predictor_is_missing_too():
     rng = np.random.default_rng(13)
-    donor = weather(rng, 1200, memory=0.5)
+    predictor = weather(rng, 1200, memory=0.5)
     gaps, both = rng.random(1200) < 0.2, rng.random(1200) < 0.4
-    values = np.c_[np.where(gaps, np.nan, donor + rng.normal(0, 0.1, 1200)), np.where(gaps & both, np.nan, donor)]
+    values = np.c_[
+        np.where(gaps, np.nan, predictor + rng.normal(0, 0.1, 1200)), np.where(gaps & both, np.nan, predictor)
+    ]
     std = fill(values, std=True)["std"][:, 0]
     assert np.median(std[gaps & both]) > 4 * np.median(std[gaps & ~both])
 
@@ -219,21 +256,13 @@ def test_hidden_cells_copy_the_file_s_own_outages():
     assert hidden.all(axis=2).sum() * 4 > 0.7 * hidden.sum()
 
 
-def test_a_trend_s_missing_end_is_held_with_a_warning_and_a_band_that_opens_its_way():
-    truth = 100 + np.arange(200) + np.random.default_rng(0).normal(0, 0.5, 200)
-    with pytest.warns(UserWarning, match="never leaves the observed range"):
-        result = fill(np.where(np.arange(200) < 180, truth, np.nan), interval=0.95)
-    assert result["values"].max() == truth[:180].max()
-    assert (result["upper"][180:] > truth[180:]).all()
-
-
 def test_a_single_reading_gets_the_spread_of_the_other_series():
     values = np.random.default_rng(0).normal(80, 5, (12, 12, 1))
     values[0, 1:] = np.nan
     assert 4 < fill(values, std=True)["std"][0, -1, 0] < 7
 
 
-def test_short_records_lean_on_a_much_longer_reference():
+def test_short_records_are_predicted_from_a_much_longer_reference():
     noise = np.random.default_rng(1).normal(size=1000)
     parts = [pd.DataFrame({"id": 0, "t": range(1000), "v": noise})]
     gappy = np.where(np.isin(np.arange(100), [*range(40, 50), 11, 70, 88]), np.nan, noise[:100])

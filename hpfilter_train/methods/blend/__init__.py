@@ -1,4 +1,4 @@
-"""The default fill: many simple predictions, weighted by how well each did on observations hidden from it.
+"""The default fill: a stacked ensemble of simple fills, weighted by their errors on hidden observations.
 
-`method.py` has the whole story in order. docs/blend.md describes it for users.
+Start with `method.py`. docs/blend.md describes it for users.
 """

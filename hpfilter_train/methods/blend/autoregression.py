@@ -1,4 +1,4 @@
-"""A learned penalty: each column's own autoregression takes the place of the smoother's differences."""
+"""Fills gaps by each column's own autoregression, which takes the place of the smoother's difference penalty."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,7 +10,7 @@ MOST_LAGS = 26
 # Each lag needs this many observations in all, and this many steps in a series.
 ROWS_PER_LAG, STEPS_PER_LAG = 30, 8
 MOST_ROWS = 3000
-# A row teaches only if its last steps are observed: a filled one was made from the very value that it would predict.
+# A row is fitted only if its last steps are observed: a filled one was made from the value that it would predict.
 OBSERVED_STEPS = 3
 # Where that leaves fewer rows than this for each lag, only the last step must be observed.
 FEWEST_STRICT_ROWS_PER_LAG = 5
@@ -42,7 +42,7 @@ class GapSystem:
         return cho_solve_banded((self.factor, True), right, check_finite=False)
 
 
-def bridged(residuals: np.ndarray, passes: int = 1) -> np.ndarray:
+def autoregressive_fill(residuals: np.ndarray, passes: int = 1) -> np.ndarray:
     """`residuals [B, T, D]` with their gaps filled. Each of the D columns learns one filter from its B series."""
     result = completed(residuals, linear(residuals, np.arange(float(residuals.shape[1]))[None]))
     if residuals[..., 0].size < 2 * ROWS_PER_LAG:
@@ -54,13 +54,13 @@ def bridged(residuals: np.ndarray, passes: int = 1) -> np.ndarray:
         mean = residuals[..., column][~gaps].mean(dtype=float)
         filled = result[..., column] - mean
         for _ in range(passes):
-            filled = _least_surprising(filled, gaps, _whitening_filter(filled, gaps))
+            filled = _most_likely(filled, gaps, _whitening_filter(filled, gaps))
         result[..., column] = filled + mean
     return result
 
 
 def _whitening_filter(filled: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-    """`[−a_p, …, −a_1, 1]`, by least squares in which the largest surprises count less."""
+    """`[−a_p, …, −a_1, 1]`, by least squares in which the largest innovations count less."""
     affordable = min((~gaps).sum() // ROWS_PER_LAG, filled.shape[1] // STEPS_PER_LAG)
     lags = int(np.clip(affordable, 1, MOST_LAGS))
     windows, missing = (sliding_window_view(array, lags + 1, axis=1) for array in (filled, gaps))
@@ -76,13 +76,13 @@ def _whitening_filter(filled: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         gram = weighted.T @ rows
         ridge = 1e-7 * np.trace(gram) / lags + 1e-12
         taps = np.r_[-np.linalg.solve(gram[:-1, :-1] + ridge * np.eye(lags), gram[:-1, -1]), 1]
-        surprise = np.abs(rows @ taps)
-        usual = 2 * surprise.sum() / max(len(rows), 1) + 1e-12
-        weighted = rows * (usual / np.maximum(surprise, usual))[:, None]
+        innovations = np.abs(rows @ taps)
+        usual = 2 * innovations.sum() / max(len(rows), 1) + 1e-12
+        weighted = rows * (usual / np.maximum(innovations, usual))[:, None]
     return taps
 
 
-def _least_surprising(filled: np.ndarray, gaps: np.ndarray, taps: np.ndarray) -> np.ndarray:
+def _most_likely(filled: np.ndarray, gaps: np.ndarray, taps: np.ndarray) -> np.ndarray:
     """The values in the gaps that make the filter's output smallest."""
     lags = len(taps) - 1
     # Beyond its ends a series is one more gap, so that nothing pins it there.
@@ -91,7 +91,7 @@ def _least_surprising(filled: np.ndarray, gaps: np.ndarray, taps: np.ndarray) ->
     known = np.pad(filled, ((0, 0), (margin + lags, margin + lags)), "edge")
     known[unknown] = 0
     kernel = np.correlate(taps, taps, "full")
-    push = np.convolve(known.ravel(), kernel)[lags : lags + known.size]
+    gradient = np.convolve(known.ravel(), kernel)[lags : lags + known.size]
     system = GapSystem(np.broadcast_to(kernel[lags:], (len(known), lags + 1)), unknown)
-    known[unknown] = system.solve(-push[unknown.ravel()])
+    known[unknown] = system.solve(-gradient[unknown.ravel()])
     return known[:, margin + lags : -margin - lags]

@@ -11,7 +11,7 @@ import torch
 from hpfilter_train.methods.whittaker import row_spans
 from hpfilter_train.solver import whittaker_smooth
 
-# A name such as "time/spline", which begins with the kind of its source, and a prediction of all cells.
+# A name such as "time/spline", which begins with the kind of its source, and a fill of all cells.
 Member = tuple[str, np.ndarray]
 LINEAR = "time/linear"
 # So loose that the curve goes through the observations in straight lines.

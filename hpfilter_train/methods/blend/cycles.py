@@ -92,9 +92,9 @@ def _own_period(panel: Panel) -> float | None:
     longest = steps // FEWEST_OWN_TURNS
     if longest < 2 * FEWEST_STEPS:
         return None
-    wiggles = np.nan_to_num(values - smooth(values, times, (longest / 4) ** 2))
+    detrended = np.nan_to_num(values - smooth(values, times, (longest / 4) ** 2))
     size = fft.next_fast_len(2 * steps, real=True)
-    power = (np.abs(fft.rfft(wiggles, size, axis=1)) ** 2).sum(axis=(0, 2))
+    power = (np.abs(fft.rfft(detrended, size, axis=1)) ** 2).sum(axis=(0, 2))
     covariance = fft.irfft(power, size)[:steps]
     correlation = covariance / max(covariance[0], 1e-30)
     # A peak counts by how far it rises from the trough before it, which slow drift does not give.

@@ -1,4 +1,4 @@
-"""Predicts a partly clear date of a pixel from its other dates, by what the clear pixels show about the two.
+"""Predicts a partly clear date of a pixel from its other dates, by a regression that is fitted on the clear pixels.
 
 Arrays are `[T, C, N]`, so that each date is one piece of memory.
 """
@@ -9,12 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
+
+from hpfilter_train.solver import solveh_banded
 
 # A date is learned if it has this many clear pixels.
 FEWEST_CLEAR = 12
 # Each factor needs this many pixels, and this many cells in a pixel.
 MOST_FACTORS, PIXELS_PER_FACTOR, VALUES_PER_FACTOR = 20, 12, 3
-EM_ROUNDS, MOST_FACTOR_PIXELS, MOST_REGRESSION_PIXELS = 6, 1500, 4000
+EM_ITERATIONS, MOST_FACTOR_PIXELS, MOST_REGRESSION_PIXELS = 6, 1500, 4000
 # A pixel's factors for a date are computed without every FOLDS-th date, that one among them.
 FOLDS = 4
 NEAR_DATES = 4  # on either side
@@ -38,7 +41,7 @@ def by_pixel(cells: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Factors:
-    """A few patterns in time, of which each pixel is a mixture, plus noise that differs by date."""
+    """Factor analysis: a few patterns in time, of which each pixel is a mixture, plus noise that differs by date."""
 
     mean: np.ndarray  # [T, C]
     loadings: np.ndarray  # [T, C, K]
@@ -58,10 +61,10 @@ class Factors:
         directions = _leading_directions(centred / np.sqrt(variance)[:, None], size)
         loadings, noise = directions * np.sqrt(variance)[:, None], variance / 4
         offset = np.zeros_like(mean)
-        for _ in range(EM_ROUNDS):
-            information, evidence = _evidence(loadings, noise, centred - offset[:, None] * observed, observed)
+        for _ in range(EM_ITERATIONS):
+            information, potential = _information_form(loadings, noise, centred - offset[:, None] * observed, observed)
             covariance = torch.linalg.inv(torch.from_numpy(information + np.eye(size, dtype=np.float32))).numpy()
-            scores = np.pad((covariance @ evidence[..., None])[..., 0], ((0, 0), (0, 1)), constant_values=1)
+            scores = np.pad((covariance @ potential[..., None])[..., 0], ((0, 0), (0, 1)), constant_values=1)
             moments = scores[:, :, None] * scores[:, None]
             moments[:, :size, :size] += covariance
             grams = (observed @ moments.reshape(pixels, -1)).reshape(-1, size + 1, size + 1).astype(float)
@@ -77,23 +80,37 @@ class Factors:
 
     def scores_by_fold(self, values: np.ndarray) -> list[np.ndarray]:
         """For each fold, the pixels' factors `[K, N]` as the dates of the other folds show them."""
-        starts = range(0, values.shape[2], PIXELS_AT_ONCE)
-        pieces = [self._scores_by_fold(values[..., start : start + PIXELS_AT_ONCE]) for start in starts]
-        return [np.concatenate(of_fold, axis=1) for of_fold in zip(*pieces, strict=True)]
+        size = self.loadings.shape[2]
+        whitened = self.loadings / self.noise[..., None].astype(float)
+        # Each cell's precision matrix, by its diagonals as the banded solver takes them.
+        shifted = sliding_window_view(np.pad(self.loadings, ((0, 0), (0, 0), (0, size - 1))), size, axis=2)
+        exact = whitened, whitened[..., None] * shifted
+        rounded = [array.astype(np.float32) for array in exact]
+        scores = np.empty((FOLDS, size, values.shape[2]), np.float32)
+        for start in range(0, values.shape[2], PIXELS_AT_ONCE):
+            pixels = slice(start, start + PIXELS_AT_ONCE)
+            centred = values[..., pixels] - self.mean[..., None]
+            scores[..., pixels] = _scores_by_fold(centred, *rounded)
+            if np.isnan(scores[..., pixels]).any():
+                # With next to no noise, rounding leaves a matrix indefinite.
+                scores[..., pixels] = _scores_by_fold(centred, *exact)
+        return list(scores)
 
-    def _scores_by_fold(self, values: np.ndarray) -> list[np.ndarray]:
-        size, pixels = self.loadings.shape[2], values.shape[2]
-        parts = []
-        for fold in range(FOLDS):
-            own = slice(fold, None, FOLDS)
-            centred = (values[own] - self.mean[own, :, None]).reshape(-1, pixels)
-            observed = (~np.isnan(centred)).astype(np.float32)
-            loadings, noise = self.loadings[own].reshape(-1, size), self.noise[own].ravel()
-            parts.append(_evidence(loadings, noise, _or_zero(centred), observed))
-        information = sum(part[0] for part in parts) + np.eye(size, dtype=np.float32)
-        evidence = sum(part[1] for part in parts)
-        systems = ((information - own_information, evidence - own_evidence) for own_information, own_evidence in parts)
-        return [torch.linalg.solve(*map(torch.from_numpy, system)).numpy().T.copy() for system in systems]
+
+def _scores_by_fold(centred: np.ndarray, whitened: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+    """`[FOLDS, K, N]`, from `centred [T, C, N]`, the loadings over the noise, and the `precisions [T, C, K, K]`."""
+    size, pixels, dtype = whitened.shape[2], centred.shape[2], whitened.dtype
+    bands, potentials = np.empty((FOLDS, pixels, size * size), dtype), np.empty((FOLDS, pixels, size), dtype)
+    for fold in range(FOLDS):
+        own = centred[fold::FOLDS].reshape(-1, pixels)
+        np.matmul((~np.isnan(own)).astype(dtype).T, precisions[fold::FOLDS].reshape(len(own), -1), out=bands[fold])
+        np.matmul(_or_zero(own).T, whitened[fold::FOLDS].reshape(len(own), -1), out=potentials[fold])
+    for of_folds in (bands, potentials):
+        np.subtract(of_folds.sum(axis=0), of_folds, out=of_folds)
+    # The prior, on the main diagonal.
+    bands[..., ::size] += 1
+    diagonals = torch.from_numpy(bands).unflatten(2, (size, size)).mT
+    return solveh_banded(diagonals, torch.from_numpy(potentials), lower=True, check=False).numpy().swapaxes(1, 2)
 
 
 def _or_zero(values: np.ndarray) -> np.ndarray:
@@ -109,10 +126,10 @@ def _leading_directions(table: np.ndarray, size: int) -> np.ndarray:
     return basis @ left * singular / np.float32(np.sqrt(table.shape[1]))
 
 
-def _evidence(
+def _information_form(
     loadings: np.ndarray, noise: np.ndarray, centred: np.ndarray, observed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """What the observations say about each pixel's factors: a precision `[N, K, K]`, and that times the mean."""
+    """The likelihood of each pixel's factors in information form: a precision `[N, K, K]`, and that times the mean."""
     size = loadings.shape[1]
     whitened = loadings / noise[:, None]
     outer = (whitened[:, :, None] * loadings[:, None]).reshape(-1, size * size)
@@ -121,7 +138,7 @@ def _evidence(
 
 @dataclass(frozen=True)
 class DateRegressions:
-    """For each learned date: its values from the pixel's factors, and from how it strays on the dates around."""
+    """For each learned date: its values from the pixel's factors, and from its residuals on the dates around."""
 
     dates: np.ndarray  # the learned ones
     factors: Factors
@@ -144,13 +161,14 @@ class DateRegressions:
         return cls(dates, factors, coefficients)
 
     def predict(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """At the learned dates, and blind to each date's own values: by the factors alone, and by the regression."""
+        """At the learned dates, and without each date's own values: by the factors alone, and by the regression."""
         values = values[self.dates]
         scores = self.factors.scores_by_fold(values)
-        by_factors, by_regression = np.empty_like(values), np.empty_like(values)
-        for date, coefficients in enumerate(self.coefficients):
+        by_factors, by_regression = values.copy(), values.copy()
+        # A date that is all clear has nothing to fill.
+        for date in np.flatnonzero(np.isnan(values).any(axis=(1, 2))).tolist():
             by_factors[date], features = _features(self.factors, scores, values, date)
-            by_regression[date] = by_factors[date] + coefficients @ features
+            by_regression[date] = by_factors[date] + self.coefficients[date] @ features
         return by_factors, by_regression
 
 
@@ -169,13 +187,13 @@ def _features(
     here = date - window.start
     loadings = factors.loadings[window]
     expected = (loadings.reshape(-1, len(own)) @ own).reshape(*loadings.shape[:2], -1) + factors.mean[window, :, None]
-    strays = torch.from_numpy(values[window] - expected)
+    residuals = torch.from_numpy(values[window] - expected)
     features = [np.ones_like(own[:1]), own * np.sqrt(factors.noise[date].mean())]
     # From the far end inward, so that a cloudy date passes on what lies behind it.
-    for side in (range(here), range(len(strays) - 1, here, -1)):
-        latest = torch.zeros_like(strays[0])
+    for side in (range(here), range(len(residuals) - 1, here, -1)):
+        latest = torch.zeros_like(residuals[0])
         for index in side:
-            latest = torch.where(strays[index].isnan(), latest, strays[index])
+            latest = torch.where(residuals[index].isnan(), latest, residuals[index])
             features.append(latest.numpy())
     return expected[here], np.concatenate(features)
 

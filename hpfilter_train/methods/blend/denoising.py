@@ -23,12 +23,12 @@ OUTLIER = 3.0
 MOST_CELLS, MOST_STEPS, FOLDS = 150_000, 20_000, 4
 # The discount on the error for each decade of stiffness.
 PREFER_SMOOTH = 0.002
-# Independent noise changes as much over one step as over two; lasting noise at least this much more, squared.
-LASTING_NOISE = 1.3
-# From two steps to four, lasting noise grows by under this many times what it grew from one to two. A smooth
+# White noise changes as much over one step as over two; correlated noise at least this much more, squared.
+CORRELATED_NOISE = 1.3
+# From two steps to four, such noise grows by under this many times what it grew from one to two. A smooth
 # signal grows by four times.
 LEVELLING_OFF = 2.3
-# A fit is judged on the middle of a hole this wide if noise lasts, or else it would be rewarded for following it.
+# With correlated noise a fit is scored on the middle of a hole this wide, so that following the noise gains nothing.
 WIDE_HOLE = 15
 
 
@@ -37,7 +37,7 @@ class Denoiser:
     cycles: list[Cycle]
     alphas: np.ndarray  # this and the following are for each channel
     uses_cycles: np.ndarray
-    has_lasting_noise: np.ndarray
+    has_correlated_noise: np.ndarray
 
     @classmethod
     def fit(cls, panel: Panel) -> Denoiser:
@@ -48,8 +48,8 @@ class Denoiser:
         cycles = find_cycles(panel)
         panel = panel.part(slice(None, None, stride), slice(kept_steps))
         anomalies = replace(panel, values=panel.values - cyclic_mean(panel.values, panel, cycles, CYCLE_MEMORY))
-        lasting = _has_lasting_noise(anomalies) & (kept_steps >= 2 * FOLDS * WIDE_HOLE)
-        hole = np.where(lasting, WIDE_HOLE, 1)
+        correlated = _has_correlated_noise(anomalies) & (kept_steps >= 2 * FOLDS * WIDE_HOLE)
+        hole = np.where(correlated, WIDE_HOLE, 1)
         step = np.arange(kept_steps)[:, None]
         choices = list(product([False, True] if cycles else [False], ALPHAS))
         errors = np.zeros((len(choices), width))
@@ -69,7 +69,7 @@ class Denoiser:
         # A channel that this part of the data does not show takes what suits all.
         best[~panel.observed.any(axis=(0, 1))] = errors.sum(axis=1).argmin()
         uses_cycles, alphas = np.array(choices)[best].T
-        return cls(cycles, alphas, uses_cycles > 0, lasting)
+        return cls(cycles, alphas, uses_cycles > 0, correlated)
 
     def __call__(self, panel: Panel, filled: np.ndarray) -> np.ndarray:
         """`filled` is the panel's values with the blend in their gaps."""
@@ -88,10 +88,10 @@ def _stiff(values: np.ndarray, times: np.ndarray, alpha: float, weights: np.ndar
     return curves.robust(values, times, TENSION * float(alpha) ** 0.5, float(alpha), weights, tolerance=OUTLIER)
 
 
-def _has_lasting_noise(panel: Panel) -> np.ndarray:
+def _has_correlated_noise(panel: Panel) -> np.ndarray:
     if not panel.is_regular:
         return np.zeros(panel.values.shape[2], bool)
     changes = [np.abs(panel.values[:, lag:] - panel.values[:, :-lag]) for lag in (1, 2, 4)]
     counts = [np.maximum((change >= 0).sum(axis=(0, 1)), 1) for change in changes]
     one, two, four = ((np.nansum(change, (0, 1)) / count) ** 2 for change, count in zip(changes, counts, strict=True))
-    return (two > LASTING_NOISE * one) & (four - two < LEVELLING_OFF * (two - one))
+    return (two > CORRELATED_NOISE * one) & (four - two < LEVELLING_OFF * (two - one))

@@ -1,7 +1,7 @@
-"""Finds the fringes of clouds that a mask has let through, so that the fill does not paint the cloud back in.
+"""Finds the fringes of clouds that a mask has let through, which would else bias the fill under the cloud.
 
-Such a pixel lies next to a gap, and is far from both its own usual value and what the date's open pixels show. It stays
-in the output as it is, but tells nothing about other cells. Arrays are `[T, C, N]`.
+Such a pixel lies next to a gap, and is far from both its own usual value and the date's pixels away from gaps. It stays
+in the output as it is, but has zero weight in the fit. Arrays are `[T, C, N]`.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ class Fringes:
         # Stripes or scattered gaps leave no pixel in the open, though much is clear.
         of_all = anomalies.nanmedian(2, keepdim=True).values.where(counts >= CLEAR_SHARE * counts.max(), 0)
         medians = in_the_open.nanmedian(2, keepdim=True).values.where(has_enough, of_all)
-        # A channel that mostly stands still has no scale to judge by.
+        # A channel that is mostly constant has no scale to judge by.
         tolerance = (FAR * typical).where(typical > 1e-3, np.inf)
         return cls(width, tolerance.numpy()[None, :, None], medians.numpy())
 

@@ -8,8 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from hpfilter_train.data.series import Series
+from hpfilter_train.methods.blend.records import Records, record_scaling
 from hpfilter_train.methods.blend.time_axis import PLAY, REGULAR_SHARE, common_axis
 from hpfilter_train.methods.scaling import Scaling
+
+# Indices of series, step and channel.
+Cells = tuple[np.ndarray, ...]
 
 
 @dataclass(frozen=True)
@@ -20,10 +24,20 @@ class Panel:
     days: np.ndarray | None  # like `times`, since 1970
     zero: np.ndarray  # [N or 1, 1, C], what 0 in the data's units has become
     positions: np.ndarray | None = None
+    links_series: bool = False  # whether a table's series are each other's predictors
+    records: Records | None = None
 
     @cached_property
     def observed(self) -> np.ndarray:
         return ~np.isnan(self.values)
+
+    @property
+    def of_channels(self) -> Panel:
+        """Without the covariates."""
+        count = self.channel_count
+        if count == self.values.shape[2]:
+            return self
+        return replace(self, values=np.ascontiguousarray(self.values[..., :count]), zero=self.zero[..., :count])
 
     @property
     def shares_times(self) -> bool:
@@ -37,14 +51,21 @@ class Panel:
     def without(self, hidden: np.ndarray) -> Panel:
         return replace(self, values=np.where(hidden, np.float32(np.nan), self.values))
 
-    def part(self, rows: np.ndarray | slice, steps: slice) -> Panel:
+    def marked(self, cells: Cells) -> np.ndarray:
+        mask = np.zeros(self.values.shape, bool)
+        mask[cells] = True
+        return mask
+
+    def part(self, rows: np.ndarray | slice, steps: np.ndarray | slice) -> Panel:
         def of_rows(array: np.ndarray) -> np.ndarray:
             return array if len(array) == 1 else array[rows]
 
         days = None if self.days is None else of_rows(self.days)[:, steps]
         positions = None if self.positions is None else self.positions[rows] - self.positions[rows].min(axis=0)
         times = of_rows(self.times)[:, steps]
-        return Panel(self.values[rows, steps], self.channel_count, times, days, of_rows(self.zero), positions)
+        values = self.values[:, steps][rows]
+        zero, records = of_rows(self.zero), None if self.records is None else self.records.part(rows, steps)
+        return replace(self, values=values, times=times, days=days, zero=zero, positions=positions, records=records)
 
 
 @dataclass(frozen=True)
@@ -54,12 +75,28 @@ class Placement:
     rows: np.ndarray  # [N], each series' row
     slots: np.ndarray  # [1 or N, T], each step's place on the panel's time axis
     scaling: Scaling  # in the series' order
+    wanted: np.ndarray | None = None  # [N], the panel's rows that are to be filled, if not all
 
     def within_series(self, panel: Panel) -> np.ndarray:
         """`[N, slots, 1]`, True from each series' first step to its last."""
         slots = np.broadcast_to(self.slots, (len(self.rows), self.slots.shape[1]))[np.argsort(self.rows)]
         index = np.arange(panel.values.shape[1])
         return ((index >= slots[:, :1]) & (index <= slots[:, -1:]))[..., None]
+
+    def gap_cells(self, panel: Panel) -> Cells:
+        """Those that can be filled and are asked for."""
+        gaps = ~panel.observed & panel.observed.any(axis=1, keepdims=True) & self.within_series(panel)
+        gaps[..., panel.channel_count :] = False
+        if self.wanted is not None:
+            gaps[~self.wanted] = False
+        return tuple(index.astype(np.int32) for index in np.nonzero(gaps))
+
+    def entries_of(self, cells: Cells, panel: Panel, series: Series) -> np.ndarray:
+        """`[N, T, C]`: for each real, unobserved cell of the series its index among the panel's `cells`; else −1."""
+        entries = np.full((*panel.values.shape[:2], panel.channel_count), -1, np.int32)
+        entries[cells] = np.arange(len(cells[0]))
+        is_real = np.arange(series.values.shape[1]) < series.length_of_each()[:, None]
+        return np.where(is_real[..., None] & ~series.observed, self.back(entries), -1)
 
     def values_back(self, cells: np.ndarray, channels: int) -> np.ndarray:
         """The panel's `cells` in the series' places and units."""
@@ -89,13 +126,13 @@ def pixel_panel(series: Series, scaling: Scaling) -> tuple[Panel, Placement]:
     values = scaling.apply(with_covariates(series))
     times, days = _clocks(series)
     panel = Panel(values, len(series.channels), times, days, scaling.apply(np.zeros(1)), series.positions)
-    return panel, Placement(np.arange(len(series)), np.arange(values.shape[1])[None], scaling)
+    return panel, Placement(np.arange(len(series)), np.arange(values.shape[1])[None], scaling, series.wanted)
 
 
-def table_panel(series: Series) -> tuple[Panel, Placement]:
+def table_panel(series: Series, scaling: Scaling | None = None) -> tuple[Panel, Placement]:
     """Each series and channel gets its own scale. The series are sorted by their content, so their order is moot."""
     original = with_covariates(series)
-    scaling = Scaling.of(original, axis=1)
+    scaling = scaling or Scaling.of(original, axis=1)
     times, days = _clocks(series)
     order = _order_by_content(scaling, times)
     rows = np.argsort(order)
@@ -116,6 +153,21 @@ def table_panel(series: Series) -> tuple[Panel, Placement]:
         known, first = np.unique(times[real], return_index=True)
         days = np.interp(axis, known, days[real][first])[None]
     return Panel(aligned, len(series.channels), axis[None], days, zero), Placement(rows, slots, scaling)
+
+
+def record_panel(series: Series) -> tuple[Panel, Placement]:
+    """A table's panel, with the records in their own units beside it."""
+    panel, placement = table_panel(series, record_scaling(with_covariates(series)))
+    order = np.argsort(placement.rows)
+    scaling = Scaling(placement.scaling.centre[order], placement.scaling.spread[order])
+    within = placement.within_series(panel)[..., 0]
+    places = np.arange(panel.values.shape[1])
+    if not panel.shares_times:
+        # Regular records with dates of their own are aligned across their absent rows.
+        elapsed = np.rint(panel.times - panel.times[:, :1]).astype(int)
+        if (np.diff(elapsed)[within[:, 1:]] > 0).all() and elapsed[within].max() < 2 * len(places):
+            places = elapsed
+    return replace(panel, records=Records.of(panel.values, scaling, places, within)), placement
 
 
 def _order_by_content(scaling: Scaling, times: np.ndarray) -> np.ndarray:

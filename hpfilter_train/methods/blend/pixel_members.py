@@ -14,9 +14,11 @@ from hpfilter_train.methods.blend.curves import LINEAR, Member, completed
 from hpfilter_train.methods.blend.cycles import Cycle, cyclic_mean, find_cycles, usual_season
 from hpfilter_train.methods.blend.dates import FEWEST_CLEAR, DateRegressions, by_date, by_pixel
 from hpfilter_train.methods.blend.fringes import Fringes
-from hpfilter_train.methods.blend.panel import Panel
-from hpfilter_train.methods.blend.situations import ALONE, ALONE_AT_AN_END, Cells, Situations, Surroundings, as_knots
+from hpfilter_train.methods.blend.limits import Limits, PixelLimits
+from hpfilter_train.methods.blend.panel import Cells, Panel
 from hpfilter_train.methods.blend.space import Image
+from hpfilter_train.methods.blend.stratify import Surroundings
+from hpfilter_train.methods.strata import ALONE, ALONE_AT_AN_END, Strata, as_knots
 
 # The turns of a cycle that are averaged on either side.
 CYCLE_MEMORY = 4.0
@@ -24,10 +26,10 @@ CYCLE_MEMORY = 4.0
 GENTLE_ALPHAS, STIFF_ALPHAS = (0.2, 0.3), (4.0, 10.0)
 NEAR_ALPHA, USUAL_ALPHA = 1.0, 50.0
 # So few that a piece of pixels stays in the cache from one smoothing to the next.
-CELLS_AT_ONCE, FEWEST_PIXELS_AT_ONCE = 1 << 17, 16
+CELLS_AT_ONCE, FEWEST_PIXELS_AT_ONCE = 1 << 18, 16
 # The observations of a pixel that make a long record, and the alpha of its slow drift.
 LONG_RECORD, SLOW_ALPHA = 150, 200.0
-# A departure further than this many median distances from its date's median is one pixel's own affair.
+# A departure further than this many median distances from its date's median is an outlier, and is clipped.
 FENCE = 5.0
 # Names of members. The SPREADS go with `space.WIDTHS`.
 LIGHT, NEAR = "time/light", "neighbours/near"
@@ -44,6 +46,7 @@ class PixelMembers:
     radius: int  # in pixels: the halo, less what finding the fringes uses up
     # With a long record, a pixel's own seasons are known well, and the dates need explain only what departs from them.
     by_anomalies: bool
+    pixel_limits: PixelLimits
     fences: tuple[np.ndarray, np.ndarray] | None = None  # the limits of those departures on each date, [T, C, 1]
     regressions: DateRegressions | None = None
     fringes: Fringes | None = None
@@ -52,7 +55,9 @@ class PixelMembers:
     def fit(cls, panel: Panel, halo: int) -> PixelMembers:
         counts = panel.observed.sum(axis=1)
         has_long_record = bool(np.median(counts[counts > 0]) >= LONG_RECORD)
-        members = cls(find_cycles(panel), radius=halo, by_anomalies=has_long_record)
+        members = cls(
+            find_cycles(panel), radius=halo, by_anomalies=has_long_record, pixel_limits=PixelLimits.fit(panel)
+        )
         if panel.positions is not None:
             width = min(fringes.WIDEST, halo // 3)
             members = replace(members, radius=halo - width, fringes=Fringes.fit(panel, panel.positions, width))
@@ -82,7 +87,7 @@ class PixelMembers:
         return departures if self.fences is None else departures.clip(*self.fences)
 
     def predict(self, panel: Panel, cells: Cells) -> dict[str, np.ndarray]:
-        """Each member's guess for the `cells`, which are sorted by pixel."""
+        """Each member's fill of the `cells`, which are sorted by pixel."""
         members = {LINEAR: curves.linear(panel.values, panel.times)[cells]}
         panel = self._without_fringes(panel)
         if self.regressions is None:
@@ -104,9 +109,9 @@ class PixelMembers:
         del whole
         members |= in_time
 
-        for name, guesses in by_dates.items():
+        for name, fill in by_dates.items():
             members[name] = in_time[LIGHT].copy()
-            members[name][on_learned] = guesses
+            members[name][on_learned] = fill
         for name, spread in self._spread(panel, by_date(panel.values[:, others] - otherwise)):
             members[name][~on_learned] += spread.take(other_cells)
         return members
@@ -139,22 +144,33 @@ class PixelMembers:
         pieces = defaultdict(list)
         at_dates = np.empty((len(values), len(dates), values.shape[2]), np.float32)
         size = max(FEWEST_PIXELS_AT_ONCE, CELLS_AT_ONCE // values[0].size)
-        for start in range(0, len(values), size):
-            rows = slice(start, start + size)
-            own = slice(*np.searchsorted(cells[0], np.array([start, start + size], cells[0].dtype)))
-            index = np.ravel_multi_index((cells[0][own] - start, cells[1][own], cells[2][own]), values[rows].shape)
-            weights = np.where(panel.observed[rows], np.float32(1), np.float32(curves.FILLED_WEIGHT))
+        counts = np.bincount(cells[0], minlength=len(values))
+        within_pixel = cells[1] * values.shape[2] + cells[2]
+
+        def in_pieces(pixels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for start in range(0, len(pixels), size):
+                rows = pixels[start : start + size]
+                yield rows, np.maximum(panel.observed[rows], np.float32(curves.FILLED_WEIGHT))
+
+        done = 0
+        for rows, weights in in_pieces(np.flatnonzero(counts)):
+            starts = np.repeat(np.arange(len(rows)) * values[0].size, counts[rows])
+            index = starts + within_pixel[done : done + len(starts)]
+            done += len(starts)
             for name, curve in self._curves(panel, values[rows], weights):
                 pieces[name].append(curve.take(index))
                 if name == LIGHT:
                     at_dates[rows] = curve[:, dates]
+        if len(dates):
+            for rows, weights in in_pieces(np.flatnonzero(counts == 0)):
+                at_dates[rows] = _light(values[rows], panel.times, weights)[:, dates]
         return {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}, at_dates
 
     def _curves(self, panel: Panel, values: np.ndarray, weights: np.ndarray) -> Iterator[Member]:
         times = panel.times
         yield "time/straight", curves.linear(values, times)
         yield "time/gentle", curves.smooth(values, times, *GENTLE_ALPHAS, weights=weights)
-        yield LIGHT, curves.robust(values, times, curves.LIGHT_ALPHA, weights=weights)
+        yield LIGHT, _light(values, times, weights)
         yield "time/stiff", curves.robust(values, times, *STIFF_ALPHAS, weights=weights)
         if not self.cycles:
             return
@@ -165,23 +181,31 @@ class PixelMembers:
         yield "cycles/near", cyclic + curves.smooth(anomaly, times, NEAR_ALPHA, weights=robust_weights)
         yield "cycles/usual", cyclic + curves.smooth(anomaly, times, USUAL_ALPHA, weights=robust_weights)
 
-    def situations(self, panel: Panel, cells: Cells) -> Situations:
+    def limits(self, panel: Panel, cells: Cells) -> Limits:
+        assert panel.positions is not None
+        return self.pixel_limits.at(panel, cells, Image(panel.positions, self.radius))
+
+    def strata(self, panel: Panel, cells: Cells) -> Strata:
         """On a partly clear date a cell's depth is its distance from the clear pixels; on any other, that in time."""
         series, step, channel = cells
-        around = Surroundings.of(panel, cells)
-        group = np.where(around.is_at_an_end, ALONE_AT_AN_END, ALONE).astype(np.int8)
-        depth = around.depth
-        learned = np.zeros(panel.values.shape[1], bool)
-        if self.regressions is not None:
-            learned[self.regressions.dates] = True
-        group[learned[step]] = BY_DATE
+        group, depth, length = np.empty(len(step), np.int8), *np.ones((2, len(step)), np.float32)
+        has_series = np.zeros(len(step), bool)
         if panel.positions is not None and self.regressions is not None:
+            learned = np.isin(np.arange(panel.values.shape[1]), self.regressions.dates)[step]
             distance = Image(panel.positions, self.radius).distance_to(by_date(panel.observed))[step, channel, series]
-            by_space = learned[step] | (distance <= NEIGHBOURS_DISTANCE)
-            group[by_space] = np.where(learned[step], BY_DATE, BY_NEIGHBOURS)[by_space]
-            depth = np.where(by_space, distance / np.float32(2), depth)
-        length = np.where(np.isin(group, (BY_DATE, BY_NEIGHBOURS)), 1, around.length)
-        return Situations(channel, group, as_knots(depth), length, event=step, fold=(step % 2).astype(np.int8))
+            has_series = learned | (distance <= NEIGHBOURS_DISTANCE)
+            group[:], depth[:] = np.where(learned, BY_DATE, BY_NEIGHBOURS), distance / np.float32(2)
+        alone = np.flatnonzero(~has_series)
+        around = Surroundings.of(panel, tuple(index[alone] for index in cells))
+        group[alone] = np.where(around.is_at_an_end, ALONE_AT_AN_END, ALONE)
+        depth[alone], length[alone] = around.depth, around.length
+        has_channels = np.logical_or.reduce(panel.observed, axis=2)[series, step]
+        fold = (step % 2).astype(np.int8)
+        return Strata(channel, group, as_knots(depth), length, step, fold, has_channels, has_series)
+
+
+def _light(values: np.ndarray, times: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return curves.robust(values, times, curves.LIGHT_ALPHA, weights=weights)
 
 
 def _among_dates(dates: np.ndarray, cells: Cells, chosen: np.ndarray, panel: Panel) -> np.ndarray:

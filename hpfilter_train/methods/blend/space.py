@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -11,7 +11,8 @@ from scipy import ndimage
 # weigh in each before it counts half.
 WIDTHS, HALFWAY_WEIGHTS = (8.0, 2.5, 0.9), (0.03, 0.05, 0.05)
 KERNEL_EXTENT = 3  # in widths
-# A fill stays within what the pixels this close have ever shown.
+TILE = 32  # pixels that are blurred by one matrix product
+# A pixel's range is what the pixels this close have ever shown.
 RANGE_RADIUS = 4
 
 
@@ -58,12 +59,17 @@ class Image:
 
     def _blurred(self, image: np.ndarray, width: float) -> np.ndarray:
         extent = min(self.radius, round(KERNEL_EXTENT * width))
-        offsets = np.arange(-extent - 1, extent + 2)
-        kernel = np.exp(-0.5 * (offsets / width) ** 2)
-        # Down to 0 at its edge, so that no line shows where a clear pixel comes under it.
-        kernel = (kernel - kernel[0])[1:-1]
-        for axis in (-2, -1):
-            image = ndimage.correlate1d(image, kernel / kernel.sum(), axis, mode="constant")
+        matrix = _blurring_matrix(width, extent)
+        # Along each axis in turn. Tile by tile, matrix products take a third of the time of a convolution.
+        for _ in range(2):
+            size = image.shape[-1]
+            turned = np.empty((*image.shape[:-2], size, image.shape[-2]), image.dtype)
+            for start in range(0, size, TILE):
+                first, count = max(start - extent, 0), min(TILE, size - start)
+                source = image[..., first : start + count + extent]
+                band = matrix[first - start + extent :][: source.shape[-1], :count]
+                np.matmul(band.T, source.swapaxes(-1, -2), out=turned[..., start : start + count, :])
+            image = turned
         return image
 
     def distance_to(self, cells: np.ndarray) -> np.ndarray:
@@ -87,3 +93,12 @@ class Image:
         size = 2 * min(self.radius, RANGE_RADIUS) + 1
         image = self.laid_out(np.where(np.isnan(highest), -np.inf, highest), -np.inf)
         return self.gathered(ndimage.maximum_filter(image, (1, size, size), mode="nearest"))
+
+
+@cache
+def _blurring_matrix(width: float, extent: int) -> np.ndarray:
+    """`[TILE + 2 extent, TILE]`, with a Gaussian kernel in each column."""
+    offsets = np.arange(-extent, TILE + extent)[:, None] - np.arange(TILE)
+    # Down to 0 at its edge, so that no line shows where a clear pixel comes under it.
+    kernels = np.maximum(np.exp(-0.5 * (offsets / width) ** 2) - np.exp(-0.5 * ((extent + 1) / width) ** 2), 0)
+    return (kernels * (np.abs(offsets) <= extent) / kernels.sum(axis=0)).astype(np.float32)

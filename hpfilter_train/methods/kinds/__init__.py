@@ -1,4 +1,4 @@
-"""Angles, codes, totals, amounts and hard bounds, around any method.
+"""Angles, codes, totals, amounts, held values and hard bounds, around any method.
 
     encode the series → method.predict → decode the estimate → clip to the bounds
 

@@ -43,8 +43,8 @@ def angular_spread(cosine: Tensor, sine: Tensor, of_cosine: Tensor, of_sine: Ten
 
 
 def angular_half_width(spread: Tensor, quantity: Quantity) -> Tensor:
-    """The half-width of a band, from the `angular_spread` of the half-widths of the cosine's and the sine's."""
+    """The half-width of an interval, from the `angular_spread` of the half-widths of the cosine's and the sine's."""
     radius_share = spread * (math.tau / quantity.turn)
-    # A disc around the point is seen under this angle from the centre. Once it holds the centre, the band opens.
+    # A disc around the point is seen under this angle from the centre. Once it holds the centre, the interval opens.
     radians = radius_share.clamp_max(1).asin() * radius_share.clamp(1, 2)
     return radians * (quantity.turn / math.tau)

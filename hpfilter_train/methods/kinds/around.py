@@ -1,34 +1,21 @@
-"""The observations on either side of each cell."""
+"""Reads a channel at the observations on either side of each cell."""
 
 from __future__ import annotations
-
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from hpfilter_train.data.gaps import Nearest, nearest_observations
 
-@dataclass(frozen=True)
-class Around:
+
+class Around(Nearest[Tensor]):
     """For one channel `[B, T]`. An observed cell is its own neighbour, and beyond the ends one serves both sides."""
-
-    left: Tensor  # indices along time
-    right: Tensor
-    has_left: Tensor
-    has_right: Tensor
 
     @classmethod
     def of(cls, values: Tensor) -> Around:
-        observed = ~values.isnan()
-        last = values.shape[1] - 1
-        index = torch.arange(values.shape[1], device=values.device)
-        left = index.where(observed, -1).cummax(1).values
-        from_end = index.where(observed.flip(1), -1).cummax(1).values.flip(1)
-        has_left = left >= 0
-        has_right = from_end >= 0
-        left = left.clamp_min(0)
-        right = last - from_end.clamp_min(0)
-        return cls(left.where(has_left, right), right.where(has_right, left), has_left, has_right)
+        near = nearest_observations(~values.isnan())
+        left, right = near.left.where(near.has_left, near.right), near.right.where(near.has_right, near.left)
+        return cls(left, right, near.has_left, near.has_right)
 
     @property
     def is_inside(self) -> Tensor:

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from hpfilter_train.data.quantities import Kind, Quantities
-from hpfilter_train.methods.bounds import observed_range
-from hpfilter_train.methods.kinds import angles, discrete, totals
+from hpfilter_train.methods.kinds import amounts, angles, codes, totals
 
 
 def encode(values: Tensor, times: Tensor, quantities: Quantities) -> Tensor:
@@ -24,29 +23,25 @@ def encode(values: Tensor, times: Tensor, quantities: Quantities) -> Tensor:
     return encoded
 
 
-def decode(fit: Tensor, values: Tensor, times: Tensor, quantities: Quantities) -> Tensor:
+def decode(fit: Tensor, values: Tensor, times: Tensor, quantities: Quantities, lengths: Tensor | None = None) -> Tensor:
     """A curve in the data's channels and within their bounds, from one in the encoded channels."""
     decoded = fit[..., : len(quantities)].clone()
     for index, quantity in enumerate(quantities):
-        if quantity.kind is not Kind.PLAIN:
-            decoded[..., index] = _decode_channel(fit, values[..., index].double(), times, quantities, index)
+        if quantity.kind is Kind.PLAIN:
+            continue
+        curve, own = fit[..., index].double(), values[..., index].double()
+        if quantity.kind is Kind.ANGLE:
+            curve = angles.as_angle(curve, fit[..., quantities.sine_of(index)].double(), own, quantity)
+        elif quantity.kind is Kind.CODE:
+            curve = codes.as_code(curve, own)
+        elif quantity.kind is Kind.HELD:
+            curve = codes.as_held(curve, own)
+        elif quantity.kind is Kind.AMOUNT:
+            curve = amounts.as_amount(curve, own, quantity.expectation, lengths)
+        else:
+            curve = totals.as_total(curve, own, times, quantity.expectation)
+        decoded[..., index] = curve
     return within_bounds(decoded, quantities)
-
-
-def _decode_channel(fit: Tensor, values: Tensor, times: Tensor, quantities: Quantities, index: int) -> Tensor:
-    quantity = quantities.each[index]
-    curve = fit[..., index].double()
-    if quantity.kind is Kind.ANGLE:
-        return angles.as_angle(curve, fit[..., quantities.sine_of(index)].double(), values, quantity)
-    if quantity.kind is Kind.CODE:
-        return discrete.as_code(curve, values)
-    if quantity.kind is Kind.AMOUNT:
-        return discrete.as_amount(curve, values, times, quantity.informed)
-    total = totals.as_total(curve, values, times)
-    if quantity.guessed:
-        # A guess is no reason to count on beyond what was ever observed.
-        return total.clamp(*observed_range(values, ~values.isnan()))
-    return total
 
 
 def within_bounds(curve: Tensor, quantities: Quantities) -> Tensor:

@@ -1,4 +1,4 @@
-"""Series into encoded channels, and estimates back out of them with their error bars, bands and samples."""
+"""Series into encoded channels, and estimates back out of them with their deviations, intervals and samples."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,10 +9,10 @@ from torch import Tensor
 
 from hpfilter_train.data.estimate import Estimate
 from hpfilter_train.data.profile import DAY
-from hpfilter_train.data.quantities import Kind, Quantities
+from hpfilter_train.data.quantities import Expectation, Kind, Quantities
 from hpfilter_train.data.series import Series, Step
 from hpfilter_train.data.splits import Holdout
-from hpfilter_train.methods.kinds import angles, coding, discrete, totals
+from hpfilter_train.methods.kinds import amounts, angles, codes, coding, totals
 
 # The standard deviation of a direction about which nothing is known, in turns.
 UNIFORM_STD = 1 / math.sqrt(12)
@@ -49,9 +49,10 @@ def encode_holdout(holdout: Holdout, quantities: Quantities) -> Holdout:
 def decode_estimate(encoded: Estimate, series: Series, quantities: Quantities) -> Estimate:
     """`series` are the data before encoding."""
     values, times = as_tensors(series)
+    lengths = torch.from_numpy(series.length_of_each())
 
     def decoded(curve: np.ndarray) -> np.ndarray:
-        return coding.decode(_tensor(curve), values, times, quantities).numpy()
+        return coding.decode(_tensor(curve), values, times, quantities, lengths).numpy()
 
     mean = decoded(encoded.mean)
     errors = _Errors(_tensor(encoded.mean), torch.from_numpy(mean), values, times, quantities)
@@ -59,7 +60,7 @@ def decode_estimate(encoded: Estimate, series: Series, quantities: Quantities) -
     if encoded.std is not None:
         estimate = replace(estimate, std=errors.std(_tensor(encoded.std)).numpy())
     if encoded.lower is not None and encoded.upper is not None:
-        lower, upper = errors.band(_tensor(encoded.lower), _tensor(encoded.upper))
+        lower, upper = errors.interval(_tensor(encoded.lower), _tensor(encoded.upper))
         estimate = replace(estimate, lower=lower.numpy(), upper=upper.numpy())
     return estimate
 
@@ -99,13 +100,15 @@ class _Errors:
             elif quantity.kind is Kind.TOTAL:
                 low, high = totals.limits_of_total(self.values[..., index].double())
                 std[..., index] = torch.minimum(self._spread(encoded, index), (high - low) / 2)
-            elif quantity.kind is Kind.CODE:
-                std[..., index] = torch.minimum(std[..., index], discrete.widest_std(self.values[..., index]))
+            elif quantity.kind in (Kind.CODE, Kind.HELD):
+                std[..., index] = torch.minimum(std[..., index], codes.widest_std(self.values[..., index]))
+            elif quantity.kind is Kind.AMOUNT:
+                std[..., index] = torch.hypot(std[..., index], self.mean[..., index] - self.fit[..., index])
             # Nothing that lies between two limits deviates by more than half their distance.
             std[..., index].clamp_max_((quantity.high - quantity.low) / 2)
         return std
 
-    def band(self, encoded_lower: Tensor, encoded_upper: Tensor) -> tuple[Tensor, Tensor]:
+    def interval(self, encoded_lower: Tensor, encoded_upper: Tensor) -> tuple[Tensor, Tensor]:
         lower = encoded_lower[..., : len(self.quantities)].clone()
         upper = encoded_upper[..., : len(self.quantities)].clone()
         half_width = (encoded_upper - encoded_lower) / 2
@@ -123,7 +126,11 @@ class _Errors:
     def _spread(self, errors: Tensor, index: int) -> Tensor:
         quantity = self.quantities.each[index]
         if quantity.kind is Kind.TOTAL:
-            return totals.total_spread(errors[..., index].double(), self.values[..., index].double(), self.times)
+            values = self.values[..., index].double()
+            # The errors are those of the fit. Beyond the readings the mean moves away from that, far so for rain.
+            as_fitted = totals.as_total(self.fit[..., index].double(), values, self.times, Expectation())
+            spread = totals.total_spread(errors[..., index].double(), values, self.times)
+            return spread + (self.mean[..., index] - as_fitted).abs()
         pair = [index, self.quantities.sine_of(index)]
         cosine, sine = self.fit[..., pair].double().unbind(2)
         of_cosine, of_sine = errors[..., pair].double().unbind(2)
@@ -134,16 +141,15 @@ class _Errors:
         mean = self.mean[..., index]
         half_width = self._spread(encoded_half_width, index)
         if quantity.kind is Kind.ANGLE:
-            # The band is not wrapped, so that its lower end stays below its upper end.
+            # The interval is not wrapped, so that its lower end stays below its upper end.
             half_width = angles.angular_half_width(half_width, quantity)
             return mean - half_width, mean + half_width
         low, high = totals.limits_of_total(self.values[..., index].double())
         return torch.maximum(mean - half_width, low), torch.minimum(mean + half_width, high)
 
     def _possible(self, lower: Tensor, upper: Tensor, index: int) -> tuple[Tensor, Tensor]:
-        """The ends of a band, moved to values that a code or an amount can take."""
+        """The ends of an interval, moved to values that a code, a held value or an amount can take."""
         values = self.values[..., index].double()
-        quantity = self.quantities.each[index]
-        if quantity.kind is Kind.CODE:
-            return discrete.as_code(lower, values), discrete.as_code(upper, values)
-        return discrete.as_amount(lower, values, self.times, quantity.informed), upper.clamp_min(0)
+        if self.quantities.each[index].kind in (Kind.CODE, Kind.HELD):
+            return codes.as_code(lower, values), codes.as_code(upper, values)
+        return amounts.without_traces(lower, values), upper.clamp_min(0)

@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hpfilter_train.data.guessing import guess_kind, with_kind
 from hpfilter_train.data.quantities import RADIANS, Kind, Quantities, Quantity
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.methods.kinds.guessing import guess_kind, guess_turn
 
 MOST_NAMED = 12
+ANY_KIND = frozenset(Kind) - {Kind.PLAIN, Kind.HELD}  # that can be guessed
 _MEANINGS = {
     Kind.ANGLE: "an angle, which goes the short way round",
     Kind.CODE: "a code, which takes only observed values",
     Kind.TOTAL: "a running total, which never falls",
-    Kind.AMOUNT: "an amount, which is exactly 0 when dry is likelier",
+    Kind.AMOUNT: "an amount, which keeps its sum and its share of dry steps",
 }
 
 
@@ -32,9 +33,9 @@ class Given:
 @dataclass(frozen=True)
 class Request:
     given: tuple[Given, ...]
-    guess: bool = False
+    guess: frozenset[Kind] = frozenset()  # those that a channel may be taken for
     remembered: Quantities | None = None  # by a model
-    informed: bool = True  # False for a method that knows nothing but the curve itself
+    calibrates: bool = True  # False keeps the remembered expectations, as a network's export does
 
     def settle(self, series: Series) -> Quantities:
         return Quantities(tuple(self._settle_channel(series, index) for index in range(len(self.given))))
@@ -45,30 +46,25 @@ class Request:
         cells = series.values[..., index]
         quantity = Quantity(name) if self.remembered is None else replace(self.remembered.each[index], name=name)
         if given.kind is not None and (given.kind is not quantity.kind or given.turn is not None):
-            quantity = _with_kind(quantity, given.kind, cells, given.turn)
+            quantity = replace(with_kind(quantity, given.kind, cells, given.turn), guessed=False)
         elif given.kind is not None:
             quantity = replace(quantity, guessed=False)
-        elif self.guess and (kind := guess_kind(name, cells)) is not Kind.PLAIN:
-            quantity = replace(_with_kind(quantity, kind, cells, None), guessed=True)
+        elif self.guess and (kind := guess_kind(name, cells)) in self.guess:
+            quantity = replace(with_kind(quantity, kind, cells), guessed=True)
         if given.bounds is not None:
             quantity = replace(quantity, low=given.bounds[0], high=given.bounds[1])
         if series.valid_range is not None:
             quantity = _within(quantity, *series.valid_range[index].tolist())
-        return replace(quantity, informed=self.informed)
-
-
-def _with_kind(quantity: Quantity, kind: Kind, cells: np.ndarray, turn: float | None) -> Quantity:
-    quantity = replace(quantity, kind=kind, guessed=False)
-    if kind is not Kind.ANGLE:
         return quantity
-    observed = cells[~np.isnan(cells)]
-    return replace(quantity, turn=turn or guess_turn(quantity.name, observed), signed=bool((observed < 0).any()))
 
 
 def _within(quantity: Quantity, low: float, high: float) -> Quantity:
+    # A whole circle limits no direction, and would cut off an interval that reaches across north.
+    if quantity.kind is Kind.ANGLE and high - low >= quantity.turn:
+        return quantity
     if max(quantity.low, low) > min(quantity.high, high):
         raise InputError(
-            f"The bounds of {quantity.name!r}, {quantity.low:g} to {quantity.high:g}, lie outside the file's valid "
+            f"The bounds of {quantity.name!r}, {quantity.low:g} to {quantity.high:g}, lie outside the valid "
             f"range, {low:g} to {high:g}. Give {spelled('bounds')} in the data's units."
         )
     return replace(quantity, low=max(quantity.low, low), high=min(quantity.high, high))

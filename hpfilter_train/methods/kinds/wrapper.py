@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from hpfilter_train.data.estimate import Context, Estimate
-from hpfilter_train.data.quantities import Quantities
+from hpfilter_train.data.quantities import Kind, Quantities
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError
+from hpfilter_train.methods.kinds.calibration import calibrated, channels_to_calibrate
 from hpfilter_train.methods.kinds.estimates import decode_estimate, encode_series
 from hpfilter_train.methods.kinds.request import Request, describe_guessed_kinds, warn_of_contradictions
 from hpfilter_train.methods.method import Explanation, Method, Wrapper, explain
@@ -25,7 +26,10 @@ class WithKinds(Wrapper):
     def fit(self, series: Series) -> WithKinds:
         quantities = self.request.settle(series)
         warn_of_contradictions(series, quantities)
-        return replace(self, method=self.method.fit(encode_series(series, quantities)), quantities=quantities)
+        method = self.method.fit(encode_series(series, quantities))
+        if self.request.calibrates:
+            quantities = calibrated(quantities, method, series)
+        return replace(self, method=method, quantities=quantities)
 
     def predict(self, series: Series) -> Estimate:
         assert self.quantities is not None, "fit comes first"
@@ -35,6 +39,8 @@ class WithKinds(Wrapper):
         inner = explain(self.method)
         if self.quantities is None:
             return inner
+        if all(quantity.kind is Kind.HELD for quantity in self.quantities):
+            return replace(inner, lines=("Each value holds until the next.",))
         preface = "Guessed" if self.request.remembered is None else "As in training"
         return replace(inner, lines=(*describe_guessed_kinds(self.quantities, preface), *inner.lines))
 
@@ -46,10 +52,13 @@ class WithOwnKinds(WithKinds):
     unfitted: Method = field(kw_only=True)
 
     def predict(self, series: Series) -> Estimate:
-        groups: dict[Quantities, list[int]] = {}
+        groups: dict[tuple[Quantities, int | None], list[int]] = {}
         for row in range(len(series)):
-            groups.setdefault(self.request.settle(series.take(slice(row, row + 1))), []).append(row)
-        parts = [self._predict_group(series.take(np.array(rows)), own) for own, rows in groups.items()]
+            alone = series.alone(row)
+            own = self.request.settle(alone)
+            # A series that needs a calibration gets its own.
+            groups.setdefault((own, row if channels_to_calibrate(own, alone) else None), []).append(row)
+        parts = [self._predict_group(series.take(np.array(rows)), own) for (own, _), rows in groups.items()]
         whole = parts[0].map(lambda cells: np.empty(series.values.shape, cells.dtype))
         for rows, part in zip(groups.values(), parts, strict=True):
             for target, cells in zip(whole.arrays(), part.arrays(), strict=True):
@@ -58,9 +67,9 @@ class WithOwnKinds(WithKinds):
 
     def _predict_group(self, series: Series, own: Quantities) -> Estimate:
         assert self.quantities is not None, "fit comes first"
-        if own.encoded_names == self.quantities.encoded_names:
-            return _predict(self.method, series, own)
-        return _predict(self.unfitted.fit(encode_series(series, own)), series, own)
+        is_alike = own.encoded_names == self.quantities.encoded_names
+        method = self.method if is_alike else self.unfitted.fit(encode_series(series, own))
+        return _predict(method, series, calibrated(own, method, series.alone(0)))
 
 
 @dataclass(frozen=True)
@@ -91,11 +100,11 @@ class BesideModel(Wrapper):
         return replace(of_model, lines=(*of_model.lines, self.note))
 
 
-def settled_quantities(method: Method, series: Series) -> Quantities:
-    """The kinds and bounds that the method applies to `series`, or would after learning from them."""
+def settled_quantities(method: Method, series: Series, afresh: bool = False) -> Quantities:
+    """The kinds and bounds that the method applies to `series`, or would after learning `afresh` from them."""
     while isinstance(method, Wrapper):
         if isinstance(method, WithKinds):
-            return method.request.settle(series) if method.quantities is None else method.quantities
+            return method.request.settle(series) if afresh or method.quantities is None else method.quantities
         method = method.method
     return Quantities.plain(series.channels)
 

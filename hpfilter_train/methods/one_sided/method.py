@@ -1,0 +1,105 @@
+"""The one-sided forecast as a Method: which series help each other, and on which clock."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hpfilter_train.data.estimate import Context, Estimate
+from hpfilter_train.data.series import Series
+from hpfilter_train.methods.method import Explanation
+from hpfilter_train.methods.one_sided.forecast import forecast
+
+# A cohort, whose series help each other, has at most so many series and so many columns.
+MOST_SERIES, MOST_COLUMNS = 32, 192
+# Series that are filled alone go through the estimators together, within these limits.
+COLUMNS_AT_ONCE, CELLS_AT_ONCE = 512, 1 << 20
+USUAL_LEVEL = 0.95
+
+
+def cohort_size(channels: int) -> int:
+    return min(max(MOST_COLUMNS // channels, 1), MOST_SERIES)
+
+
+def clock_of(series: Series) -> np.ndarray:
+    """`[N, T]` in seconds or plain numbers. Unlike `times`, it does not rest on the median step of the whole file."""
+    if series.dates is None:
+        return np.broadcast_to(series.times * series.step.size, series.values.shape[:2])
+    # From a date near the present, so that a float resolves microseconds.
+    seconds = (series.dates - np.datetime64("2020-01-01")) / np.timedelta64(1, "s")
+    return np.broadcast_to(seconds, series.values.shape[:2])
+
+
+@dataclass(frozen=True)
+class OneSidedForecast:
+    """Fills each cell from the rows up to its own. It learns as it goes, so `fit` has nothing to do."""
+
+    context: Context = Context.SERIES
+    has_intervals: bool = False
+    level: float | None = None
+
+    def with_intervals(self, level: float | None) -> OneSidedForecast:
+        return replace(self, has_intervals=True, level=level)
+
+    def fit(self, series: Series) -> OneSidedForecast:
+        return self
+
+    def predict(self, series: Series) -> Estimate:
+        cells = series.values if series.covariates is None else np.concatenate([series.values, series.covariates], 2)
+        clock, lengths = clock_of(series), series.length_of_each()
+        has_data = ~np.isnan(cells).all(axis=2)
+        # Pixels share the estimators' rows with whichever others are in their block, so for them every date counts.
+        if self.context == Context.SERIES and series.positions is not None and series.shares_times:
+            has_data[:] = True
+        teams = _each_alone if self.context == Context.SERIES else _on_shared_clocks
+        result = np.full((3, *cells.shape), np.nan)
+        for team in teams(clock, has_data, lengths, cells.shape[2]):
+            member, step = np.nonzero(np.arange(cells.shape[1]) < lengths[team.ravel(), None])
+            own = team.ravel()[member], step
+            times, row = np.unique(clock[own], return_inverse=True)
+            values = np.full((len(times), team.size, cells.shape[2]), np.nan)
+            values[row, member] = cells[own]
+            counted = np.bincount(row, has_data[own]) > 0
+            shape = (len(times), *team.shape, -1)
+            found = forecast(values.reshape(shape), times, counted, series.dates is not None, self.level or USUAL_LEVEL)
+            result[(slice(None), *own)] = found.reshape(3, *values.shape)[:, row, member]
+        fill, std, half_width = result[..., : len(series.channels)].astype(series.values.dtype)
+        if self.level is None:
+            return Estimate(fill, std if self.has_intervals else None)
+        return Estimate(fill, std, fill - half_width, fill + half_width)
+
+    def explain(self) -> Explanation:
+        others = "channels" if self.context == Context.SERIES else "channels and series"
+        line = f"Each gap is forecast from its column's past and from the present of the other {others}."
+        empty = "What comes before a column's first observation stays empty"
+        if self.has_intervals:
+            empty += ", and an interval until there are earlier errors to measure"
+        return Explanation("one-sided forecast", (f"{line} {empty}.",))
+
+
+def _each_alone(clock: np.ndarray, has_data: np.ndarray, lengths: np.ndarray, channels: int) -> Iterator[np.ndarray]:
+    """`[groups, 1]`: series whose data come at the same times."""
+    alike = defaultdict(list)
+    for row in np.flatnonzero(has_data.any(axis=1)):
+        alike[clock[row, : lengths[row]].tobytes(), has_data[row, : lengths[row]].tobytes()].append(row)
+    size = max(1, min(COLUMNS_AT_ONCE, CELLS_AT_ONCE // clock.shape[1]) // channels)
+    for rows in alike.values():
+        for start in range(0, len(rows), size):
+            yield np.array(rows[start : start + size])[:, None]
+
+
+def _on_shared_clocks(clock: np.ndarray, has_data: np.ndarray, *_: object) -> Iterator[np.ndarray]:
+    """`[1, series]`. A series joins the first team that has data at the time of its own first observation."""
+    rows = np.flatnonzero(has_data.any(axis=1))
+    firsts = clock[rows, has_data[rows].argmax(axis=1)]
+    teams: list[list[int]] = []
+    for first, row in sorted(zip(firsts.tolist(), rows.tolist(), strict=True)):
+        team = next((team for team in teams if (has_data[team] & (clock[team] == first)).any()), None)
+        if team is None:
+            teams.append([row])
+        else:
+            team.append(row)
+    return (np.array([team]) for team in teams)
