@@ -1,29 +1,26 @@
-"""What validation settles after training: the shares of a mixing head's members, and the error bars."""
+"""What validation settles after training: the stacking weights within a head, and the prediction intervals."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from itertools import product
 from typing import Any
 
 import numpy as np
 
 from hpfilter_train.data.series import Series
 from hpfilter_train.data.splits import Holdout, acquisitions, hold_out
-from hpfilter_train.methods.error_model import FITTING_CELLS, ErrorModel
+from hpfilter_train.methods.fit_errors import FitErrors
+from hpfilter_train.methods.intervals import FITTING_CELLS
 from hpfilter_train.methods.scoring import predict_folds, tune_tension_spline
+from hpfilter_train.methods.stacking import StackingWeights
+from hpfilter_train.methods.strata import Strata
 from hpfilter_train.methods.whittaker import TensionSpline
-from hpfilter_train.models.shares import Shares
+from hpfilter_train.models.distribution_shift import Extent
 
 TUNING_CELLS = 400_000
 # With fewer validation dates than this, the training dates are held out as well, in this many turns.
 ENOUGH_DATES, FOLDS = 200, 7
-# Shares are multiples of one over PARTS. Dates are resampled in at most MOST_GROUPS groups.
-PARTS, RESAMPLES, MOST_GROUPS = 5, 500, 256
-# A network's share must lower the error by this fraction, divided by the number of validation dates. The same few
-# dates have already chosen its best epoch, so they flatter it.
-HURDLE = 1.0
 
 
 @dataclass(frozen=True)
@@ -32,26 +29,24 @@ class Calibration:
 
     whittaker_alpha: float | None = None  # of the baseline
     plain_alphas: tuple[float, ...] = ()  # of the tension spline
-    shares: dict[str, float] = field(default_factory=dict)
-    errors: ErrorModel | None = None
-    # Of a model that corrects the blend. The fields above are then of its network alone.
-    correction: Shares = field(default_factory=list)
-    validation_errors: dict[str, float] = field(default_factory=dict)  # the MAE of `model`, `blend` and `alone`
+    head_weights: dict[str, list[float]] = field(default_factory=dict)  # of a head's members, by channel
+    intervals: FitErrors | None = None
+    extent: Extent | None = None
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> Calibration:
-        errors = ErrorModel(**plain["errors"]) if "errors" in plain else None
         return cls(
             whittaker_alpha=plain.get("whittaker_alpha"),
             plain_alphas=tuple(plain.get("plain_alphas", ())),
-            shares=plain.get("shares", {}),
-            errors=errors,
-            correction=plain.get("correction", []),
-            validation_errors=plain.get("validation_errors", {}),
+            head_weights=plain.get("head_weights", {}),
+            intervals=FitErrors.from_plain(plain["intervals"]) if "intervals" in plain else None,
+            extent=Extent(**plain["extent"]) if "extent" in plain else None,
         )
 
     def to_plain(self) -> dict[str, object]:
-        plain = asdict(self) | {"plain_alphas": list(self.plain_alphas)}
+        plain = vars(self) | {"plain_alphas": list(self.plain_alphas)}
+        plain["intervals"] = self.intervals and self.intervals.to_plain()
+        plain["extent"] = self.extent and asdict(self.extent)
         return {name: value for name, value in plain.items() if value}
 
 
@@ -60,31 +55,31 @@ def tune_fallback(validation: Holdout, unit: np.ndarray) -> TensionSpline:
     return tune_tension_spline(holdout, unit)
 
 
-def choose_shares(members: np.ndarray, holdout: Holdout, unit: np.ndarray, networks: int) -> list[float]:
-    """Shares that sum to 1 for `members [N, T, C, M]`, of which the first `networks` were trained.
+def stack_members(members: np.ndarray, holdout: Holdout, unit: np.ndarray, anchor: int) -> np.ndarray:
+    """Stacking weights `[C, M]` for the fits `members [N, T, C, M]`, with each channel as one stratum.
 
-    Series share the luck of each date, so dates are resampled, and the best mixtures of all resamples are averaged.
+    They stay near the member `anchor` as far as the gain over it may be luck. Series share the luck of each date.
     """
-    errors = ((members - holdout.target[..., None]) / unit[:, None])[holdout.hidden].astype(np.float32)
-    group = np.unique(_dates(holdout), return_inverse=True)[1] % MOST_GROUPS
-    groups = group.max() + 1
-
-    counts = product(range(PARTS + 1), repeat=members.shape[-1])
-    mixtures = np.array([count for count in counts if sum(count) == PARTS], np.float32) / PARTS
-    totals = np.stack([np.bincount(group, np.abs(errors @ shares), groups) for shares in mixtures], 1)
-    totals *= 1 + HURDLE / groups * mixtures[:, :networks].sum(1)
-    times_drawn = np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), RESAMPLES)
-    best = np.nan_to_num(times_drawn @ totals, nan=np.inf).argmin(1)
-    shares = mixtures[best].mean(0, dtype=float)
-    return (shares / shares.sum()).tolist()
+    hidden = holdout.hidden
+    channel = np.nonzero(hidden)[2]
+    date = np.unique(_dates(holdout), return_inverse=True)[1]
+    zeros = np.zeros(len(channel), int)
+    no = zeros.astype(bool)
+    strata = Strata(
+        channel, group=zeros, depth=zeros, length=zeros, event=date, fold=date % 2, has_channels=no, has_series=no
+    )
+    fills, truth = members[hidden] / unit[channel, None], holdout.target[hidden] / unit[channel]
+    weights, _ = StackingWeights.fit(fills, truth, strata, channels=len(unit), anchor=anchor, groups=1)
+    return weights.table[:, 0, 0]
 
 
 def fit_errors(
     reconstruct: Callable[[Series], np.ndarray], fallback: TensionSpline, validation: Holdout, unit: np.ndarray
-) -> ErrorModel:
+) -> FitErrors:
     wider = _with_training_dates(validation, FITTING_CELLS // 2)
     if wider is None:
-        return ErrorModel.fit(validation, reconstruct(validation.series))
+        sample = validation.thinned(4 * FITTING_CELLS)
+        return FitErrors.fit(sample, reconstruct(sample.series))
     # The worst 5% of errors come from a few bad dates, which a handful of validation dates may lack. On the other
     # dates the plain smoother's errors stand in for the model's, scaled as they compare on validation.
     size = len(wider.series) // (1 + FOLDS)
@@ -95,9 +90,10 @@ def fit_errors(
     def mean_square(fit: np.ndarray) -> float:
         return float(np.nanmean(((fit - validated.target) / unit) ** 2)) + 1e-12
 
-    fit = wider.target + (plain_fit - wider.target) * np.sqrt(mean_square(model_fit) / mean_square(plain_fit[:size]))
-    fit[:size] = model_fit
-    return ErrorModel.fit(wider, fit)
+    # The targets move rather than the fit, whose features must know nothing of them.
+    target = plain_fit + (wider.target - plain_fit) * np.sqrt(mean_square(model_fit) / mean_square(plain_fit[:size]))
+    holdout = Holdout(wider.series, np.concatenate([validated.target, target[size:]]))
+    return FitErrors.fit(holdout, np.concatenate([model_fit, plain_fit[size:]]), 1 + FOLDS)
 
 
 def _with_training_dates(validation: Holdout, cells: int) -> Holdout | None:

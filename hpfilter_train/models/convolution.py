@@ -3,26 +3,34 @@
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
-from hpfilter_train.building import require_count, require_fraction
+from hpfilter_train.checks import require_count, require_fraction
 from hpfilter_train.data.batch import real_steps
+from hpfilter_train.models.encoder_limit import MOST_STEPS
 
 
 class ConvEncoder(nn.Module):
-    """Residual blocks whose dilation doubles, and starts again from 1 after every `cycle` blocks.
+    """A temporal convolutional network (TCN), which sees a fixed number of steps on either side.
+
+    The dilation of its residual blocks grows `growth`-fold, and starts again from 1 after every `cycle` blocks.
 
     >>> import torch
+    >>> from hpfilter_train.models import ConvEncoder
     >>> encoder = ConvEncoder(features=5, width=16)
     >>> encoder(torch.zeros(2, 30, 5), torch.arange(30.0).expand(2, -1), torch.tensor([30, 20])).shape
     torch.Size([2, 30, 16])
     """
 
-    def __init__(self, features: int, width: int = 64, depth: int = 4, cycle: int = 4, dropout: float = 0.0) -> None:
+    longest = MOST_STEPS
+
+    def __init__(
+        self, features: int, width: int = 64, depth: int = 4, cycle: int = 4, dropout: float = 0.0, growth: int = 2
+    ) -> None:
         super().__init__()
-        for name, count in (("width", width), ("depth", depth), ("cycle", cycle)):
+        for name, count in (("width", width), ("depth", depth), ("cycle", cycle), ("growth", growth)):
             require_count(f"encoder.{name}", count)
         require_fraction("encoder.dropout", dropout, zero=True)
         self.embed = nn.Linear(features, width)
-        self.blocks = nn.ModuleList(_Block(width, 2 ** (index % cycle), dropout) for index in range(depth))
+        self.blocks = nn.ModuleList(_Block(width, growth ** (index % cycle), dropout) for index in range(depth))
 
     def forward(self, features: Tensor, times: Tensor, lengths: Tensor) -> Tensor:
         state = self.embed(features)

@@ -1,7 +1,9 @@
 """A trained model as a self-contained torch.export program, checked before it is kept."""
 
 import json
+import os
 import warnings
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, runtime_checkable
@@ -10,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.export import Dim, ExportedProgram
+from torch.fx import GraphModule
 
 from hpfilter_train.atomic import atomic_write
 from hpfilter_train.data.profile import Profile
@@ -65,15 +68,6 @@ def export_model(
     return worst
 
 
-def what_is_left_out(model: TrainedModel) -> str:
-    """For a model that corrects the blend."""
-    text = "The export holds the network alone: it cannot use the blend, and so no other series or pixels."
-    errors = model.calibration.validation_errors
-    if errors:
-        text += f" Its validation MAE is {errors['alone']:.4g}, against the whole model's {errors['model']:.4g}."
-    return f"{text} A run with data.blend_rounds=0 spends all of its training on what an export holds."
-
-
 def _require_exportable(model: TrainedModel) -> None:
     for part in (model.network.encoder, model.network.head):
         if isinstance(part, _SaysIfExportable) and not part.exportable:
@@ -94,7 +88,12 @@ def _not_exportable(error: Exception, compiled: bool) -> InputError:
 def _trace(model: TrainedModel, eager: Standalone, dtype: torch.dtype) -> ExportedProgram:
     example = example_inputs(model, TRACED_SERIES, TRACED_STEPS, dtype)
     free_axes = {0: Dim("series", min=1), 1: Dim("steps", min=FEWEST_STEPS)}
-    return torch.export.export(eager, example, dynamic_shapes=[free_axes] * len(example))
+    program = torch.export.export(eager, example, dynamic_shapes=[free_axes] * len(example))
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes if isinstance(module, GraphModule) else ():
+            # It names the files of the machine that exports.
+            node.meta.pop("stack_trace", None)
+    return program
 
 
 def _about(model: TrainedModel, dtype: torch.dtype) -> dict[str, str]:
@@ -121,7 +120,24 @@ def _save(program: ExportedProgram, path: Path, about: dict[str, str]) -> Progra
 def _save_compiled(program: ExportedProgram, path: Path, about: dict[str, str]) -> Program:
     settings = {"aot_inductor.metadata": about}
     torch._inductor.aoti_compile_and_package(program, package_path=str(path), inductor_configs=settings)
+    _remove_own_folders(path)
     return torch._inductor.aoti_load_package(str(path))
+
+
+def _remove_own_folders(package: Path) -> None:
+    """A compiled package names this machine's folders in its compiler commands, and in its code's error messages."""
+    from torch._inductor.runtime.cache_dir_utils import cache_dir
+
+    folders = [os.fsencode(folder) for folder in (Path(torch.__file__).parent, cache_dir())]
+    with zipfile.ZipFile(package) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(package, "w") as archive:
+        for name, content in files.items():
+            kept = content.partition(b"// Compile cmd")[0] if name.endswith(".cpp") else content
+            for folder in folders:
+                # Of the same length, so that nothing in a library moves.
+                kept = kept.replace(folder, b"_" * len(folder))
+            archive.writestr(name, kept)
 
 
 def _difference(model: TrainedModel, eager: Program, reloaded: Program, dtype: torch.dtype, call: int) -> float:

@@ -9,15 +9,18 @@ import math
 import torch
 from torch import Tensor
 
-from hpfilter_train.data.batch import Batch, real_steps
+from hpfilter_train.data.batch import Batch, real_steps, upload
 from hpfilter_train.data.profile import YEAR, Profile
 from hpfilter_train.methods.bounds import or_all
 from hpfilter_train.methods.linear import neighbours
 from hpfilter_train.methods.whittaker import row_spans
+from hpfilter_train.models.anomalies import anomaly_features
 from hpfilter_train.solver import whittaker_smooth
 
 # The Fourier series of ((1 + cos θ) / 2)²⁴, a bell with a deviation of 17 days.
 _BELL = [(2 if k else 1) * math.comb(48, 24 + k) / 4**24 for k in range(13)]
+# In half turns over a record.
+POSITION_WAVES = (1, 2, 3, 4, 6, 8, 12, 16)
 
 
 def describe(batch: Batch, profile: Profile) -> Batch:
@@ -47,8 +50,21 @@ def describe(batch: Batch, profile: Profile) -> Batch:
     parts.append((gap / (1 + gap) - 0.5).to(values.dtype)[..., None] * 2)
     for period in profile.periods:
         parts.append(harmonics(batch["days"], period, 1, 4 if period == 1 else 2).to(values.dtype))
+    if profile.has_baseline:
+        parts += anomaly_features(batch, linear, profile.steps_per_day)
+    if profile.record_steps:
+        parts.append(_position(times / profile.record_steps).to(values.dtype))
+    if profile.blank_features:
+        parts.append(values.new_zeros(*values.shape[:2], profile.blank_features))
     features = torch.cat(parts, 2).where(real_steps(batch["lengths"], values), 0)
     return batch | {"features": features, "linear": linear, "surprise": surprise, "level": level}
+
+
+def _position(share: Tensor) -> Tensor:
+    """Waves over the `share [B, T]` of its record that lies before each step."""
+    waves = upload(torch.tensor(POSITION_WAVES, dtype=share.dtype, device="cpu"), share.device)
+    angles = math.pi * share[..., None] * waves
+    return torch.cat([angles.cos(), angles.sin()], 2)
 
 
 def stretch(difference: Tensor) -> Tensor:
@@ -66,8 +82,9 @@ def _mean_season(values: Tensor, observed: Tensor, days: Tensor) -> Tensor:
     """The mean of all years' observations near each day of the year, in linear time."""
     basis = harmonics(days, YEAR, 0, len(_BELL) - 1).to(values.dtype)
     weights = observed.to(values.dtype)
+    bell = upload(torch.tensor(_BELL * 2, dtype=values.dtype, device="cpu"), values.device)
     with torch.autocast(values.device.type, enabled=False):
-        sums = (basis * values.new_tensor(_BELL * 2)) @ (basis.mT @ torch.cat([values, weights], 2))
+        sums = (basis * bell) @ (basis.mT @ torch.cat([values, weights], 2))
     total, count = sums.chunk(2, 2)
     overall = values.sum(1, keepdim=True) / weights.sum(1, keepdim=True).clamp_min(1)
     return (total + 0.1 * overall) / (count.clamp_min(0) + 0.1)

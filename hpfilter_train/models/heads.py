@@ -2,32 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 
-from hpfilter_train.building import require_choice
+from hpfilter_train.checks import require_choice
 from hpfilter_train.data.batch import Batch, real_steps
 from hpfilter_train.methods.bounds import or_all
 from hpfilter_train.methods.whittaker import row_spans
+from hpfilter_train.models.reconstruction import Reconstruction
 from hpfilter_train.solver import whittaker_smooth
 
 # Training starts from a light smoother, with a weak pull towards the prior.
 START_ALPHA, START_PULL = 0.5, 0.02
 # How far the logarithm of a learned base, and of a predicted factor, may move. Beyond that the solve loses precision.
 BASE_BOUND, FACTOR_BOUND = 16.0, 6.0
-
-
-@dataclass
-class Reconstruction:
-    values: Tensor
-    # What the head decided, for plots: any of `weights`, `alpha` and `prior`, each broadcastable to the values.
-    parts: dict[str, Tensor] = field(default_factory=dict)
-    # If `values` is a mixture: the reconstructions that are trained, each for itself.
-    candidates: tuple[Tensor, ...] = ()
-    # Set by a head that brings its own objective.
-    loss: Tensor | None = None
 
 
 def zero_linear(inputs: int, outputs: int) -> nn.Linear:
@@ -60,6 +49,10 @@ class Exponent(nn.Module):
             log = log + _bounded(self.predict(encoded).to(log.dtype), self.bound)
         return log.exp()
 
+    def no_weight_decay(self) -> set[str]:
+        # Decay would pull the base toward its start, which is arbitrary.
+        return {"base"}
+
 
 class Mean(nn.Module):
     """A prediction of each cell from the encoder, plus a linear map of what the channels show at the same step."""
@@ -75,11 +68,15 @@ class Mean(nn.Module):
 
 
 class DirectHead(nn.Module):
-    """No smoothing: the encoder corrects the linear interpolation. This is the control.
+    """Direct regression of the residual from linear interpolation, with no smoothing. This is the control.
 
-    >>> encoded, batch = head_inputs(series=2, steps=30, channels=3, width=16)
-    >>> DirectHead(width=16, channels=3)(encoded, batch).values.shape
-    torch.Size([2, 30, 3])
+    >>> import numpy as np
+    >>> from hpfilter_train.models import DirectHead
+    >>> from hpfilter_train.training import ReconstructionData, ReconstructionModule
+    >>> data = ReconstructionData(np.sin(np.arange(300) / 5), window=48, batch_size=4)
+    >>> module = ReconstructionModule.for_data(data, head=DirectHead)
+    >>> module(next(iter(data.train_dataloader()))).shape
+    torch.Size([4, 48, 1])
     """
 
     def __init__(self, width: int, channels: int) -> None:
@@ -91,15 +88,22 @@ class DirectHead(nn.Module):
 
 
 class SmoothingHead(nn.Module):
-    """Solves `z = μ + (W + V + Σ Dᵀ diag(α) D)⁻¹ W (y − μ)`, with one penalty for each of `orders`.
+    """A Whittaker smoother whose parameters the encoder predicts. Given those, it smooths each channel on its own.
 
-    >>> encoded, batch = head_inputs(series=2, steps=30, channels=3, width=16)
-    >>> SmoothingHead(width=16, channels=3)(encoded, batch).values.shape
-    torch.Size([2, 30, 3])
+    It solves `z = μ + (W + V + Σ Dᵀ diag(α) D)⁻¹ W (y − μ)`, with one penalty for each of `orders`.
+
+    >>> import numpy as np
+    >>> from hpfilter_train.models import SmoothingHead
+    >>> from hpfilter_train.training import ReconstructionData, ReconstructionModule
+    >>> from functools import partial
+    >>> data = ReconstructionData(np.sin(np.arange(300) / 5), window=48, batch_size=4)
+    >>> module = ReconstructionModule.for_data(data, head=partial(SmoothingHead, prior=True))
+    >>> module(next(iter(data.train_dataloader()))).shape
+    torch.Size([4, 48, 1])
 
     Args:
         alpha: One learned number (`constant`), or predicted for each channel of a `series` or at each `time`.
-        weights: Predict how far to trust each observation.
+        weights: Predict each observation's weight in the fit.
         prior: Predict the mean `μ`, and the pull `V` that returns the fit to it in a long gap.
     """
 
@@ -131,7 +135,7 @@ class SmoothingHead(nn.Module):
             source = encoded.where(real, 0).sum(1, keepdim=True) / real.sum(1, keepdim=True).clamp_min(1)
         alphas = []
         for order, exponent in zip(self.orders, self.alphas, strict=True):
-            rows = parts["alpha"] = exponent(source)
+            rows = parts["alpha"] = parts[f"alpha{order}"] = exponent(source)
             if self.varies == "time":
                 rows = rows[:, order // 2 : order // 2 - order]
             alphas.append(rows * row_spans(times, order).to(values.dtype))

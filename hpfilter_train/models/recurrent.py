@@ -3,19 +3,24 @@
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from hpfilter_train.building import require_count, require_fraction
+from hpfilter_train.checks import require_count, require_fraction
+from hpfilter_train.models.encoder_limit import MOST_STEPS
 
 
 class GRUEncoder(nn.Module):
-    """Packing keeps the padding out of the backward direction, but torch.export cannot trace it.
+    """A bidirectional gated recurrent unit (GRU), which sees the whole series.
+
+    Packing keeps the padding out of the backward direction, but torch.export cannot trace it.
 
     >>> import torch
+    >>> from hpfilter_train.models import GRUEncoder
     >>> encoder = GRUEncoder(features=5, width=16)
     >>> encoder(torch.zeros(2, 30, 5), torch.arange(30.0).expand(2, -1), torch.tensor([30, 20])).shape
     torch.Size([2, 30, 16])
     """
 
     exportable = False
+    longest = MOST_STEPS
 
     def __init__(self, features: int, width: int = 64, depth: int = 1, dropout: float = 0.0) -> None:
         super().__init__()

@@ -6,17 +6,22 @@ from torch import Tensor, nn
 from hpfilter_train.data.batch import Batch, real_steps
 from hpfilter_train.methods.linear import neighbours
 from hpfilter_train.models.convolution import ConvEncoder
-from hpfilter_train.models.heads import Reconstruction, SmoothingHead
+from hpfilter_train.models.heads import SmoothingHead
+from hpfilter_train.models.reconstruction import Reconstruction
 
 
 class RefiningHead(nn.Module):
-    """Two prior heads, of which the second starts from the first one's fill.
+    """Iterative refinement: two prior heads, of which the second starts from the first one's fill.
 
     Where several related channels are missing together, each can then lean on a good guess of the others.
 
-    >>> encoded, batch = head_inputs(series=2, steps=30, channels=3, width=16)
-    >>> RefiningHead(width=16, channels=3)(encoded, batch).values.shape
-    torch.Size([2, 30, 3])
+    >>> import numpy as np
+    >>> from hpfilter_train.models import RefiningHead
+    >>> from hpfilter_train.training import ReconstructionData, ReconstructionModule
+    >>> data = ReconstructionData(np.sin(np.arange(300) / 5), window=48, batch_size=4)
+    >>> module = ReconstructionModule.for_data(data, head=RefiningHead)
+    >>> module(next(iter(data.train_dataloader()))).shape
+    torch.Size([4, 48, 1])
     """
 
     def __init__(self, width: int, channels: int, dropout: float = 0.2) -> None:
@@ -34,4 +39,4 @@ class RefiningHead(nn.Module):
         encoded = encoded + self.revise(encoded + self.embed(changes), times, lengths)
         result = self.second(encoded, batch | {"linear": filled, "surprise": surprise})
         # The second fill counts double in the loss.
-        return Reconstruction(result.values, result.parts, (first, result.values, result.values))
+        return Reconstruction(result.values, result.parts, candidates=(first, result.values, result.values))

@@ -25,10 +25,18 @@ class _Penalty(NamedTuple):
 
 
 class SeasonalHead(SmoothingHead):
-    """Adds `Σ β(t) (z(t) − z(t ± 1 year))²` to the penalties. That system is not banded, so a sparse LU solves it.
+    """A Whittaker smoother with a seasonal penalty. It assumes dated series whose years resemble each other.
 
-    >>> SeasonalHead(width=16, channels=3).exportable
-    False
+    It adds `Σ β(t) (z(t) − z(t ± 1 year))²` to the penalties. That system is not banded, so a sparse LU solves it, and
+    the model cannot be exported.
+
+    >>> from hpfilter_train.models import SeasonalHead
+    >>> from hpfilter_train.data import make_synthetic
+    >>> from hpfilter_train.training import ReconstructionData, ReconstructionModule
+    >>> data = ReconstructionData(make_synthetic(series=8, channels=1), window=96, batch_size=4)
+    >>> module = ReconstructionModule.for_data(data, head=SeasonalHead)
+    >>> module(next(iter(data.train_dataloader()))).shape
+    torch.Size([4, 96, 1])
     """
 
     exportable = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -17,27 +18,22 @@ from hpfilter_train.data.profile import Profile
 from hpfilter_train.data.series import Series
 from hpfilter_train.data.splits import Holdout
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.methods.blend.method import Blend
-from hpfilter_train.methods.bounds import NotBelowZero
-from hpfilter_train.methods.error_bars import with_gaussian_band
-from hpfilter_train.methods.error_model import ErrorModel
+from hpfilter_train.methods.bounds import not_below_zero
+from hpfilter_train.methods.error_model import DEFAULT_LEVEL, Margins
+from hpfilter_train.methods.intervals import with_margins
 from hpfilter_train.methods.method import Explanation, Method
-from hpfilter_train.methods.scoring import absolute_errors, predict_hidden, tune_whittaker, with_default
-from hpfilter_train.models.calibration import Calibration, choose_shares, fit_errors, tune_fallback
-from hpfilter_train.models.checkpoint import network_weights
-from hpfilter_train.models.encoder_limit import DeclaresLongest
-from hpfilter_train.models.familiarity import warn_if_unfamiliar
-from hpfilter_train.models.guide import Guide
-from hpfilter_train.models.on_the_blend import OnTheBlend
+from hpfilter_train.methods.scoring import tune_whittaker
+from hpfilter_train.models.auto import AutoHead
+from hpfilter_train.models.calibration import Calibration, fit_errors, stack_members, tune_fallback
+from hpfilter_train.models.distribution_shift import Extent, TrainingData
+from hpfilter_train.models.encoder_limit import MOST_STEPS, DeclaresLongest
 from hpfilter_train.models.reconstructor import Reconstructor, example_batch
-from hpfilter_train.models.shares import choose_correction, scaled_by_shares
 
-# The steps that an encoder gets at once, unless it names its own `longest`.
-LONGEST = 16384
 DRAWS_AT_ONCE = 16
+# Calibration ranks each draw among at least this many.
+FEWEST_DRAWS = 32
 CALIBRATION_CELLS = 4_000_000
-# Beside the blend, the network alone is calibrated only for series that are too short for that.
-CALIBRATION_CELLS_BESIDE_BLEND = 200_000
+_NETWORK = "network."
 
 
 @runtime_checkable
@@ -46,14 +42,10 @@ class SamplingHead(Protocol):
         """Curves `[B, T, C, count]`; if `noisy`, as they might have been observed."""
 
 
-@runtime_checkable
-class MixingHead(Protocol):
-    """A head whose reconstruction is a mixture of its candidates, in shares that validation chooses."""
+class Errors(Protocol):
+    """What validation has shown of a network's errors, in normalised units."""
 
-    MEMBERS: tuple[str, ...]  # the trained ones first
-    TRAINED: int
-
-    def mix(self, shares: Mapping[str, float], plain_alphas: Sequence[float]) -> None: ...
+    def margins(self, series: Series, fit: np.ndarray, level: float) -> Margins: ...
 
 
 @dataclass(frozen=True)
@@ -73,13 +65,20 @@ def usable_device(name: str) -> torch.device:
     return probe.device
 
 
+def network_weights(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
+    """The weights of the encoder and head, without those of the loss."""
+    weights = checkpoint["state_dict"]
+    return {name.removeprefix(_NETWORK): weight for name, weight in weights.items() if name.startswith(_NETWORK)}
+
+
 class TrainedModel:
     """A network with its normalisation and calibration. `method` fills with it; the rest takes normalised series."""
 
     def __init__(self, checkpoint: Mapping[str, Any], device: torch.device) -> None:
         self.config = checkpoint["config"]
         self.profile = Profile.from_plain(checkpoint["profile"])
-        self.channels = self.profile.quantities.names
+        self.quantities = self.profile.quantities.with_stored(checkpoint.get("calibration", {}))
+        self.channels = self.quantities.names
         self.covariates = self.profile.covariate_names
         self.device = device
         # Initial weights are drawn and thrown away, which must not move the caller's random numbers.
@@ -91,87 +90,37 @@ class TrainedModel:
             raise InputError(f"The stored weights do not fit their classes; restore those. {error}") from error
         self.network.eval().requires_grad_(False).to(device)
         encoder = self.network.encoder
-        self.longest = encoder.longest if isinstance(encoder, DeclaresLongest) else LONGEST
+        self.longest = encoder.longest if isinstance(encoder, DeclaresLongest) else MOST_STEPS
         self._adopt(Calibration.from_plain(checkpoint.get("calibration", {})))
 
     @property
     def can_sample(self) -> bool:
         return isinstance(self.network.head, SamplingHead)
 
-    @property
-    def corrects_the_blend(self) -> bool:
-        return bool(self.profile.members)
-
-    def method(
-        self, blend: Blend, *, std: bool = False, level: float | None = None, draws: Draws | None = None
-    ) -> Method:
-        """The model as a way to fill series in their own units, with error bars, a band or drawn curves on request.
-
-        `blend` is the one that suits the data. Only a model that was trained on top of the blend uses it.
-        """
-        alone = self.alone(std=std, level=level, draws=draws)
-        if not self.corrects_the_blend:
-            return alone
-        if std or level is not None:
-            blend = blend.with_error_bars(level)
-        return OnTheBlend(blend, self.correction, alone, self._uses_correction)
-
-    def alone(self, *, std: bool = False, level: float | None = None, draws: Draws | None = None) -> Method:
-        """The network without the blend, as an export holds it."""
+    def method(self, *, std: bool = False, level: float | None = None, draws: Draws | None = None) -> Method:
+        """The network as a way to fill series in their own units, with `std`, an interval or draws on request."""
         errors = self.error_model() if std or level is not None else None
-        return with_gaussian_band(NotBelowZero(_NetworkFill(self, errors, draws)), level)
+        return _NetworkFill(self, errors, level, draws)
 
-    @property
-    def _uses_correction(self) -> bool:
-        """Before validation has chosen the shares, all of it is used."""
-        return not self.calibration.correction or bool(np.any(self.calibration.correction))
-
-    def correction(self, guide: Guide) -> np.ndarray:
-        """What is added to each entry of the blend's draft."""
-        if not self._uses_correction:
-            return np.zeros_like(guide.draft.blended)
-        step = self._whole_correction(guide)
-        return scaled_by_shares(step, guide, self.calibration.correction) if self.calibration.correction else step
-
-    def _whole_correction(self, guide: Guide) -> np.ndarray:
-        series = guide.as_input(self.profile)
-        return guide.step_towards(self.reconstruct(series) - series.blend, self.profile)
-
-    def calibrate_correction(self, guide: Guide, validation: Holdout) -> Estimate:
-        """Choose how much of the correction to use, after `calibrate`. Returns the fill of the validation series.
-
-        `validation` is in the data's own units, and `guide` is of its series.
-        """
-        scaling = self.profile.normalization
-        step = self._whole_correction(guide)
-        shares = choose_correction(guide, step, validation)
-        estimate = guide.estimate(scaled_by_shares(step, guide, shares))
-        fits = {"model": estimate, "blend": guide.estimate(), "alone": predict_hidden(self.alone(), validation)}
-        errors = {
-            name: float(absolute_errors(with_default(fit, scaling.mean).mean, validation, scaling.std).mean())
-            for name, fit in fits.items()
-        }
-        self._adopt(replace(self.calibration, correction=shares, validation_errors=errors))
-        return estimate
-
-    def calibrate(self, validation: Holdout) -> None:
-        """Tune the baseline smoother, a mixing head's shares and the error bars on held-out cells."""
-        holdout = validation.thinned(CALIBRATION_CELLS_BESIDE_BLEND if self.corrects_the_blend else CALIBRATION_CELLS)
+    def calibrate(self, validation: Holdout, extent: Extent) -> None:
+        """Tune the baseline smoother, the automatic head's stacking weights and the intervals on held-out cells."""
+        holdout = validation.thinned(CALIBRATION_CELLS)
         unit = self.profile.normalization.unit
         fallback = tune_fallback(holdout, unit)
-        found = Calibration(tune_whittaker(holdout, unit).alpha, fallback.alphas)
-        if isinstance(head := self.network.head, MixingHead):
-            head.mix({}, fallback.alphas)
+        self._adopt(Calibration(tune_whittaker(holdout, unit).alpha, fallback.alphas, extent=extent))
+        if isinstance(self.network.head, AutoHead):
             members = self.map(lambda batch: torch.stack(self.network(batch).candidates, 3), holdout.series)
-            shares = choose_shares(members, holdout, unit, head.TRAINED)
-            found = replace(found, shares=dict(zip(head.MEMBERS, shares, strict=True)))
-        self._adopt(found)
-        self._adopt(replace(found, errors=fit_errors(self.reconstruct, fallback, holdout, unit)))
+            weights = stack_members(members, holdout, unit, anchor=AutoHead.MEMBERS.index("whittaker"))
+            by_member = dict(zip(AutoHead.MEMBERS, weights.T.tolist(), strict=True))
+            self._adopt(replace(self.calibration, head_weights=by_member))
+        self._adopt(replace(self.calibration, intervals=fit_errors(self.reconstruct, fallback, holdout, unit)))
 
     def _adopt(self, calibration: Calibration) -> None:
         self.calibration = calibration
-        if isinstance(head := self.network.head, MixingHead) and calibration.shares:
-            head.mix(calibration.shares, calibration.plain_alphas)
+        self.errors: Errors | None = calibration.intervals
+        self.training_data = TrainingData(self.profile, calibration.extent)
+        if isinstance(head := self.network.head, AutoHead) and calibration.plain_alphas:
+            head.calibrate(calibration.head_weights, calibration.plain_alphas)
 
     def map(self, function: Callable[[Batch], Tensor], series: Series) -> np.ndarray:
         return map_series(function, series, self.device, self.longest)
@@ -189,55 +138,79 @@ class TrainedModel:
 
         def draw(batch: Batch) -> Tensor:
             encoded, batch = self.network.encode(batch)
-            return torch.cat([head.sample(encoded, batch, size, draws.noisy, generator) for size in sizes], 3)
+            curves = torch.cat([head.sample(encoded, batch, size, draws.noisy, generator) for size in sizes], 3)
+            return self.network.restore(curves.movedim(3, 0), batch).movedim(0, 3)
 
         return map_series(draw, series, self.device)
 
-    def decisions(self, series: Series) -> dict[str, np.ndarray]:
-        """The weights and alpha that the head chose, as far as it has them, shaped like the values."""
-        parts = self.network(to_device(example_batch(self.profile, 1, 8), self.device)).parts
-        names = [name for name in ("weights", "alpha") if name in parts]
-        if not names:
-            return {}
+    @cached_property
+    def part_names(self) -> tuple[str, ...]:
+        """Those of the weights, each order's alpha and the prior that the head has."""
+        result = self.network(to_device(example_batch(self.profile, 1, 8), self.device))
+        return (*result.decisions, "prior") if "prior" in result.parts else tuple(result.decisions)
+
+    def parts(self, series: Series, names: Sequence[str]) -> dict[str, np.ndarray]:
+        """Each is shaped like the values."""
 
         def stacked(batch: Batch) -> Tensor:
             parts = self.network(batch).parts
             return torch.stack([parts[name].expand_as(batch["values"]) for name in names], 3)
 
-        return dict(zip(names, np.moveaxis(self.map(stacked, series), 3, 0), strict=True))
+        return dict(zip(names, np.moveaxis(self.map(stacked, series), 3, 0), strict=True)) if names else {}
 
-    def error_model(self) -> ErrorModel:
-        if self.calibration.errors is None:
+    def decisions(self, series: Series) -> dict[str, np.ndarray]:
+        """The weights and alpha that the head chose, as far as it has them."""
+        return self.parts(series, [name for name in self.part_names if name != "prior"])
+
+    def encode(self, series: Series) -> np.ndarray:
+        """The encoder's output `[N, T, H]`."""
+        return self.map(lambda batch: self.network.encode(batch)[0], series)
+
+    def error_model(self) -> Errors:
+        if self.errors is None:
             raise InputError(
-                "This checkpoint has no error bars, since only best.ckpt of a finished run is calibrated. Give the "
-                f"run folder, after finishing the run with resume=RUN if it was interrupted; under your own "
+                "This checkpoint has no prediction intervals, since only best.ckpt of a finished run is calibrated. "
+                "Give the run folder, after finishing the run with resume=RUN if it was interrupted; under your own "
                 f"Trainer, call the module's calibrate before you save it. Or leave out {spelled('std')} and "
                 f"{spelled('interval')}."
             )
-        return self.calibration.errors
+        return self.errors
 
 
 @dataclass(frozen=True)
 class _NetworkFill:
     model: TrainedModel
-    errors: ErrorModel | None
+    errors: Errors | None
+    level: float | None
     draws: Draws | None
-    context = Context.SERIES
+
+    @property
+    def context(self) -> Context:
+        return Context.ALL if self.model.profile.stations else Context.SERIES
 
     def fit(self, series: Series) -> _NetworkFill:
-        warn_if_unfamiliar(self.model.profile, series)
         return self
 
     def predict(self, series: Series) -> Estimate:
         scaling = self.model.profile.normalization
         prepared = self.model.profile.prepare(series)
-        estimate = Estimate(scaling.undo(self.model.reconstruct(prepared)))
+        curve = scaling.undo(self.model.reconstruct(prepared))
+        estimate = Estimate(not_below_zero(torch.from_numpy(curve), torch.from_numpy(series.values)).numpy())
         if self.errors is not None:
-            estimate = replace(estimate, std=self.errors.std(prepared) * scaling.scale)
+            margins = self.errors.margins(prepared, scaling.apply(estimate.mean), self.level or DEFAULT_LEVEL)
+            estimate = with_margins(estimate, margins.times(scaling.scale), series, self.level)
         if self.draws is not None:
-            curves = np.moveaxis(self.model.sample(prepared, self.draws), 3, 0)
+            curves = np.moveaxis(self._draw(prepared, scaling.apply(estimate.mean), self.draws), 3, 0)
             estimate = replace(estimate, samples=tuple(map(scaling.undo, curves)))
         return estimate
+
+    def _draw(self, series: Series, fit: np.ndarray, draws: Draws) -> np.ndarray:
+        intervals = self.model.calibration.intervals
+        # No observation can calibrate a curve without noise.
+        if intervals is None or not draws.noisy:
+            return self.model.sample(series, draws)
+        curves = self.model.sample(series, replace(draws, count=max(draws.count, FEWEST_DRAWS)))
+        return intervals.calibrated(series, fit, curves)[..., : draws.count]
 
     def explain(self) -> Explanation:
         network = self.model.network

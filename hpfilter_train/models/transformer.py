@@ -4,15 +4,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from hpfilter_train.building import require_count, require_fraction
+from hpfilter_train.checks import require_count, require_fraction
 from hpfilter_train.data.batch import real_steps
 from hpfilter_train.errors import InputError
 
 
 class TransformerEncoder(nn.Module):
-    """Attention over the `reach` steps on either side. Queries and keys rotate with time, so only intervals matter.
+    """A transformer with local attention and rotary position embeddings, which sees time only as intervals.
+
+    Each layer attends to the `reach` steps on either side.
 
     >>> import torch
+    >>> from hpfilter_train.models import TransformerEncoder
     >>> encoder = TransformerEncoder(features=5, width=16)
     >>> encoder(torch.zeros(2, 30, 5), torch.arange(30.0).expand(2, -1), torch.tensor([30, 20])).shape
     torch.Size([2, 30, 16])

@@ -5,12 +5,13 @@ import math
 import torch
 from torch import Tensor, nn
 
-from hpfilter_train.building import require_choice, require_count
+from hpfilter_train.checks import require_choice, require_count
 from hpfilter_train.data.batch import Batch, real_steps
 from hpfilter_train.errors import InputError
 from hpfilter_train.methods.whittaker import row_spans
-from hpfilter_train.models.heads import Exponent, Reconstruction, zero_linear
+from hpfilter_train.models.heads import Exponent, zero_linear
 from hpfilter_train.models.latent import LatentSeries, renyi_bound
+from hpfilter_train.models.reconstruction import Reconstruction
 
 ORDERS = (1, 2)
 # The alpha of penalty rows that touch padding, which the pull alone then holds.
@@ -20,9 +21,10 @@ _UNOBSERVED_PRECISION = 0.02
 
 
 class VariationalHead(nn.Module):
-    """A smooth latent series, whose posterior the encoder gives, and a decoder from it to the channels.
+    """A variational autoencoder. It assumes that the channels are a noisy function of smooth latent series.
 
-    It trains on a bound on the evidence of all observations, the hidden ones too, which the encoder does not see.
+    The encoder gives the latent series' posterior, and a decoder maps them to the channels. It trains on a bound on the
+    evidence of all observations, the hidden ones too, which the encoder does not see.
 
     Args:
         latents: The number of latent series; by default one for each channel.
@@ -30,6 +32,8 @@ class VariationalHead(nn.Module):
         noise: `laplace`, which tolerates outliers, or `gaussian`.
         particles, renyi: The draws, and the order of the bound: 1 is the ELBO, and 0 is importance-weighted.
 
+    >>> import torch
+    >>> from hpfilter_train.models import VariationalHead
     >>> head = VariationalHead(width=16, channels=3, latents=2)
     >>> head.decode(torch.zeros(1, 50, 2)).shape
     torch.Size([1, 50, 3])

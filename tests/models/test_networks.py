@@ -86,6 +86,7 @@ def test_every_tensor_but_the_lengths_follows_the_input_s_device(encoder, head, 
 
     monkeypatch.setattr("hpfilter_train.models.recurrent.pack_padded_sequence", pack)
     monkeypatch.setattr("hpfilter_train.models.recurrent.pad_packed_sequence", lambda state, **_: (state, None))
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
     monkeypatch.setattr(torch.nn.GRU, "forward", lambda _, state: (state, None))
     with FakeTensorMode(), WithoutDeviceGuard(), torch.no_grad():
 

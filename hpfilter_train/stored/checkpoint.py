@@ -3,8 +3,7 @@
 import io
 import pickle
 import zipfile
-from collections.abc import Mapping, Sequence
-from importlib import import_module
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +11,12 @@ import torch
 from torch import Tensor
 
 from hpfilter_train.atomic import atomic_write
-from hpfilter_train.building import targets_in
 from hpfilter_train.errors import InputError
+from hpfilter_train.stored.migrations import FORMAT_VERSION, migrate_checkpoint
+from hpfilter_train.stored.trust import Trust
 
-# Version 2 may hold kinds and a correction of the blend, which an earlier release would misread.
-FORMAT_VERSION = 2
 _REQUIRED_KEYS = {"format_version", "config", "profile", "state_dict"}
-_NETWORK = "network."
 _REMEDY = "Copy it again, or use the run's other checkpoint."
-# A stored config may name what these modules export.
-_HARMLESS_MODULES = (
-    "hpfilter_train.data",
-    "hpfilter_train.models",
-    "hpfilter_train.training",
-    "torch.optim",
-    "torch.optim.lr_scheduler",
-    "torchmetrics",
-    "torchmetrics.regression",
-)
 
 
 def find_checkpoint(path: str | Path) -> Path:
@@ -50,7 +37,7 @@ def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
         staged.write_bytes(buffer.getbuffer())
 
 
-def read_plain(path: Path) -> Any:
+def _read_plain(path: Path) -> Any:
     """The content of a file that `torch.save` wrote, if it is whole."""
     try:
         # One read, since a running job may replace the file between the check and the load.
@@ -81,10 +68,16 @@ def _verify_checksums(content: io.BytesIO | Path) -> None:
             raise zipfile.BadZipFile(f"wrong checksum for {damaged}")
 
 
-def read_checkpoint(path: Path, *, finite: bool = True) -> dict[str, Any]:
-    """A whole checkpoint of this package. With `finite`, one whose weights have diverged is refused."""
-    checkpoint = read_plain(path)
-    if isinstance(checkpoint, dict) and checkpoint.get("format_version", FORMAT_VERSION) not in (1, FORMAT_VERSION):
+def read_checkpoint(
+    path: Path, trust: Trust, *, builds: Collection[str] | None = None, finite: bool = True
+) -> dict[str, Any]:
+    """A whole checkpoint of this package in the present format. This is the one way to open one.
+
+    `trust` must cover the config sections that the caller `builds`, or else all. With `finite`, a checkpoint whose
+    weights have diverged is refused.
+    """
+    checkpoint = _read_plain(path)
+    if isinstance(checkpoint, dict) and checkpoint.get("format_version", 1) not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"{path} has format version {checkpoint['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade hpfilter-train."
@@ -93,7 +86,15 @@ def read_checkpoint(path: Path, *, finite: bool = True) -> dict[str, Any]:
         raise InputError(f"{path} was not written by hpfilter-train. Give a run folder or one of its checkpoints.")
     if finite:
         _require_finite(checkpoint["state_dict"], path)
+    checkpoint = migrate_checkpoint(checkpoint)
+    trust.require(checkpoint["config"], path, builds)
     return checkpoint
+
+
+def read_state(path: Path) -> dict[str, Any]:
+    """For Lightning, which builds nothing from it: a checkpoint, or the bare weights that a spawned rank hands back."""
+    content = _read_plain(path)
+    return migrate_checkpoint(content) if "format_version" in content else content
 
 
 def _require_finite(weights: Mapping[str, object], path: Path) -> None:
@@ -109,37 +110,3 @@ def _is_attention_mask(weight: Tensor) -> bool:
     """A user's encoder may store a matrix of 0 and −∞."""
     allowed = weight == 0
     return weight.ndim > 1 and bool(allowed.any()) and bool((allowed | weight.isneginf()).all())
-
-
-def network_weights(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
-    """The weights of the encoder and head, without those of the loss."""
-    weights = checkpoint["state_dict"]
-    return {name.removeprefix(_NETWORK): weight for name, weight in weights.items() if name.startswith(_NETWORK)}
-
-
-def require_trusted(
-    sections: object, trust: str | Sequence[str], source: Path, option: str, known: Sequence[str] = ()
-) -> None:
-    """Refuse stored config sections that name anything but harmless classes, `known` ones, or those of `trust`.
-
-    `option` is how the caller trusts a module, with `{}` for its name.
-    """
-    trusted = [trust] if isinstance(trust, str) else trust
-    for target in targets_in(sections):
-        if target in known or _is_harmless(target):
-            continue
-        if not any(target == prefix or target.startswith(f"{prefix}.") for prefix in trusted):
-            module = target.rpartition(".")[0] or target
-            raise InputError(
-                f"{source} names {target}, which is not part of hpfilter-train, and loading it would run that code. "
-                f"If you trust it, pass {option.format(module)}."
-            )
-
-
-def _is_harmless(target: str) -> bool:
-    module, _, name = target.rpartition(".")
-    if module not in _HARMLESS_MODULES:
-        return False
-    # Of torchmetrics, only the measures of regression: some of the others download and run models.
-    listing = "torchmetrics.regression" if module == "torchmetrics" else module
-    return name in import_module(listing).__all__

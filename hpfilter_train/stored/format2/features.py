@@ -1,7 +1,6 @@
-"""What a cell in a gap is told about its own surroundings, when the network corrects the blend there.
+"""The correction features: what the MLP is told about the surroundings of a cell in a gap.
 
-Distances are from the blend's fill, in units of how much its members disagree. One small network can then serve all
-channels and series, and learn from all of their gaps at once.
+Distances are from the blend's fill, in units of how much its members disagree.
 """
 
 from __future__ import annotations
@@ -40,14 +39,14 @@ def disagreement(departures: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Clues:
+class CellFeatures:
     """A row for each cell."""
 
-    leads: Tensor  # where else the value may lie: at each member's fill, and at the fills nearby
-    circumstances: Tensor  # what tells which leads to follow
+    candidates: Tensor  # where else the value may lie: at each member's fill, and at the fills nearby
+    context: Tensor  # what tells which candidates to follow
 
     @classmethod
-    def of(cls, batch: Batch, profile: Profile, cells: Cells) -> Clues:
+    def of(cls, batch: Batch, profile: Profile, cells: Cells) -> CellFeatures:
         series, step, _ = cells
         blend, observed = batch["blend"], batch["observed"].to(batch["blend"].dtype)
         fill, unit = blend[cells][:, None], batch["disagreement"][cells][:, None]
@@ -61,13 +60,13 @@ class Clues:
             return beside(values, range(-radius, radius + 1)).mean(1, keepdim=True)
 
         nearby = [beside(blend, OFFSETS), batch["linear"][cells][:, None], *(mean_around(blend, r) for r in RADII)]
-        leads = torch.cat([batch["departures"][cells], torch.cat(nearby, 1) - fill], 1)
+        candidates = torch.cat([batch["departures"][cells], torch.cat(nearby, 1) - fill], 1)
 
         surprise = batch["surprise"].abs()
         roughness = [mean_around(surprise, r) / mean_around(observed, r).clamp_min(TINY) for r in RADII]
         near = neighbours(batch["values"], batch["observed"], batch["times"])
         distances = torch.stack([near.before[cells], near.after[cells]], 1).clamp_max(FARTHEST)
-        circumstances = [
+        context = [
             fill,
             unit.log() / 4,
             torch.asinh(torch.cat(roughness, 1) / unit),
@@ -76,10 +75,4 @@ class Clues:
             observed.mean(2)[series, step][:, None],
             *(harmonics(batch["days"][series, step][None], period, 1, 2)[0] for period in profile.periods),
         ]
-        return cls(torch.asinh(leads / unit), torch.cat([part.to(blend.dtype) for part in circumstances], 1))
-
-    @staticmethod
-    def widths(profile: Profile) -> tuple[int, int]:
-        """Of the leads, and of the circumstances."""
-        leads = len(profile.members) + len(OFFSETS) + 1 + len(RADII)
-        return leads, 5 + len(RADII) + NEAREST + 4 * len(profile.periods)
+        return cls(torch.asinh(candidates / unit), torch.cat([part.to(blend.dtype) for part in context], 1))
