@@ -1,16 +1,17 @@
 defaults:
   - _self_
+  - split: null  # each data config picks its own
   - data: sentinel2
-  - masking: dates
+  - masking: clouds
   - encoder: conv
-  - head: weights
+  - head: prior
   - loss: l1
   - optimizer: adamw
   - scheduler: default
   - trainer: default
   - callbacks: default
   - logger: wandb
-  - experiment: sentinel2
+  - experiment: sentinel2  # chooses the same groups as above, and sizes the network and the run
   - sweep: null
   - debug: null
   - override hydra/job_logging: none

@@ -1,3 +1,7 @@
+defaults:
+  - checkpoints
+  - _self_
+
 normalization:
   _target_: hpfilter_train.training.NormalizationGuard
   max_mean: 3.0
@@ -7,7 +11,7 @@ normalization:
   sentinels: true
 loss:
   _target_: hpfilter_train.training.LossGuard
-  min_loss: null  # a log density, as in the variational head, may have either sign
+  min_loss: null  # the loss's own bound, which is 0 for l1, l2 and huber; -inf for none
   max_loss: 1000.0
   spike: 100.0
   action: stop  # or skip, or warn

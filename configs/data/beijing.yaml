@@ -1,15 +1,13 @@
 defaults:
   - _training
   - _self_
+  - override /split@_global_.split: time
 
 _target_: hpfilter_train.data.load_beijing
 path: ???
 kind: plain  # the protocol scores the channels as they are
 split:
-  _target_: hpfilter_train.data.TimeSplit
-  rate: 0.1
+  window: ${data.window}
   train_months: 28
   validation_months: 10
-  window: ${data.window}
-  seed: 0
 window: 24

@@ -1,6 +1,7 @@
 defaults:
   - _training
   - _self_
+  - override /split@_global_.split: dates
 
 _target_: hpfilter_train.data.make_synthetic
 series: 512
@@ -10,8 +11,3 @@ gaps: 0.3
 outliers: 0.08
 noise: 0.1
 seed: 0
-split:
-  _target_: hpfilter_train.data.DateSplit
-  every: 5
-  offset: 0
-  months: null  # 3 holds out whole seasons

@@ -2,18 +2,19 @@
 defaults:
   - override /data: sensors
   - override /masking: own_gaps
-  - override /head: prior
+  - override /head: coupled
+  - override /optimizer: muon
 
-# Short, because a file's real sample size is its number of gaps: longer runs memorise them.
 data:
-  blend_rounds: 5
+  features: [cycles, stations]
+  blend_rounds: 2
   batch_size: null
-  steps_per_epoch: 80
+  steps_per_epoch: null
+masking:
+  rate: 0.2
 encoder:
-  width: 32
-  dropout: 0.2
-optimizer:
-  lr: 0.008
-  weight_decay: 0.3
+  width: 64
+  growth: 3
+  dropout: 0.1
 trainer:
-  max_epochs: 5
+  max_epochs: 18

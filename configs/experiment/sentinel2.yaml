@@ -3,17 +3,19 @@ defaults:
   - override /data: sentinel2
   - override /masking: clouds
   - override /head: prior
+  - override /optimizer: muon
 
-# Short, because a site's real sample size is its number of dates: longer runs memorise them.
 data:
-  blend_rounds: 4
+  blend_rounds: 2
   batch_size: 16
-  steps_per_epoch: 50
+  steps_per_epoch: 40
   validation_cells: 100000
+masking:
+  rate: 0.35
 encoder:
   width: 32
   dropout: 0.2
 optimizer:
-  lr: 0.001
+  lr: 0.003
 trainer:
-  max_epochs: 4
+  max_epochs: 8  # all pixels share the noise of a date, which a longer run learns by heart

@@ -1,2 +1,2 @@
-# Validation mixes the weights and prior heads, a plain smoother and linear interpolation.
+# Stacks the weights and prior heads, a plain smoother and linear interpolation.
 _target_: hpfilter_train.models.AutoHead

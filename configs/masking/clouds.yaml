@@ -1,2 +1,2 @@
 _target_: hpfilter_train.data.CloudMasking
-rate: 0.15  # of the dates, in the batches that go without the blend
+rate: 0.15  # of the dates

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hpfilter_train.building import Section
+from hpfilter_train.errors import InputError
 from hpfilter_train.training.records import RunRecord, holds_run
 
 # Lightning's ddp runs the command again for each rank, and with it a whole sweep. These start only the job's ranks.
@@ -20,9 +21,42 @@ def slurm_job() -> str | None:
     return os.environ.get("SLURM_JOB_ID")
 
 
+def _slurm_count(name: str) -> int | None:
+    text = os.environ.get(f"SLURM_{name}", "")
+    return int(text) if text.isdigit() else None
+
+
 def launched_as_ranks() -> bool:
-    """Whether torchrun or srun has started a process for each rank."""
-    return "TORCHELASTIC_RUN_ID" in os.environ or int(os.environ.get("SLURM_NTASKS", 1)) > 1
+    """Whether torchrun or srun has started a process for each rank.
+
+    `sbatch --ntasks` alone reserves tasks, but runs its script once. Only srun makes a step.
+    """
+    placed = "SLURM_NTASKS_PER_NODE" in os.environ or "SLURM_STEP_ID" in os.environ
+    return "TORCHELASTIC_RUN_ID" in os.environ or (placed and (_slurm_count("NTASKS") or 1) > 1)
+
+
+def ignores_slurm(trainer: Section) -> bool:
+    """Whether Lightning must not read SLURM's variables. Refuses tasks that do not match the run's ranks."""
+    if starts_own_ranks(trainer):
+        # Inside a job with one task, Lightning would take each process for rank 0.
+        return True
+    if "SLURM_NTASKS" not in os.environ or "TORCHELASTIC_RUN_ID" in os.environ:
+        return False
+    tasks, per_node = _slurm_count("NTASKS"), _slurm_count("NTASKS_PER_NODE")
+    devices, nodes = trainer["devices"], trainer["num_nodes"]
+    if not wants_several_devices(trainer) and nodes == 1:
+        # Lightning refuses several tasks without a count for each node, though this run is a single process.
+        return tasks != 1 and (tasks is None or per_node is None or trainer["strategy"] != "auto")
+    count = (
+        len(devices) if isinstance(devices, list) else devices if isinstance(devices, int) and devices > 0 else per_node
+    )
+    if per_node is None or per_node != count or tasks != per_node * nodes:
+        raise InputError(
+            f"SLURM has {tasks} tasks and --ntasks-per-node is {per_node or 'not set'}, but trainer.devices is "
+            f"{devices} and trainer.num_nodes is {nodes}. Start the run with `srun --nodes {nodes} --ntasks-per-node "
+            f"{count or 'DEVICES'}`, or change those settings."
+        )
+    return False
 
 
 def wants_several_devices(trainer: Section) -> bool:
@@ -48,7 +82,7 @@ def run_before_requeue(folder: Path, others: Iterable[Path], command: list[str])
 
     That is `folder`, or one of the `others` if its name holds the time.
     """
-    if int(os.environ.get("SLURM_RESTART_COUNT", 0)) == 0:
+    if not _slurm_count("RESTART_COUNT"):
         return None
     if holds_run(folder):
         return folder if RunRecord.read(folder).slurm_job in (None, slurm_job()) else None

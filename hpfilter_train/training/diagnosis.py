@@ -20,6 +20,8 @@ _TIME_KEYS = ("times", "days")
 class GuardError(InputError):
     """A guard stopped the training. It is a kind of bad input, so one handler catches both.
 
+    >>> from hpfilter_train.training import GuardError
+    >>> from hpfilter_train import InputError
     >>> try:
     ...     raise GuardError("The loss is NaN at step 3.")
     ... except InputError as error:

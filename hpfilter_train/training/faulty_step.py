@@ -1,6 +1,7 @@
 """Runs a step that the loss guard has stopped once more, to explain it, and saves it for `hpfilter replay`."""
 
 import inspect
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from hpfilter_train.errors import InputError
-from hpfilter_train.models.checkpoint import write_checkpoint
+from hpfilter_train.stored.checkpoint import write_checkpoint
 from hpfilter_train.training.datamodule import ReconstructionData
 from hpfilter_train.training.diagnosis import Trace, describe_trace, trace
 from hpfilter_train.training.module import ReconstructionModule
@@ -72,7 +73,7 @@ def _save(trainer: Trainer, model: LightningModule, step: TrainingStep, labels: 
     advice = f"Saved to {path}."
     if isinstance(model, ReconstructionModule):
         content |= model.description()
-        advice = f"Replay it with `hpfilter replay {path}`."
+        advice = f"Replay it with `hpfilter replay {shlex.quote(str(path))}`."
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_checkpoint(content, path)

@@ -1,25 +1,39 @@
 """Makes a folder one run's own, without harm to what is in it."""
 
+import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from hpfilter_train.building import Section
 from hpfilter_train.errors import InputError
-from hpfilter_train.training.records import holds_run
+from hpfilter_train.stored.config import write_mapping
+from hpfilter_train.training.records import RunRecord, holds_run
 
 # The operating system holds the lock, so it ends with its process however that ends. The file alone locks nothing.
 LOCK = ".run.lock"
+BEST = Path("checkpoints/best.ckpt")
+LAST = Path("checkpoints/last.ckpt")
+# When a finished run goes on, its better epochs wait here. The calibrated best.ckpt stays until the run ends again.
+NEXT_BEST = Path("checkpoints/next_best.ckpt")
+# The weights that `init` named, so that the run does not need their folder.
+INITIAL = Path("checkpoints/initial.ckpt")
 # A run that stopped before its first checkpoint has written only these, and may be started again.
-_FIRST_FILES = ("run.json", "config.yaml", "guard/step*_rank*.pt", "fit-profile*.txt")
+_FIRST_FILES = ("run.json", "config.yaml", INITIAL.as_posix(), "guard/step*_rank*.pt", "fit-profile*.txt")
 _RESULTS = (
-    "checkpoints/best.ckpt",
-    "checkpoints/last.ckpt",
+    *(path.as_posix() for path in (BEST, LAST, NEXT_BEST)),
     "history.csv",
     "metrics.json",
     "plots/reconstruction*.png",
 )
+
+
+def resuming(folder: Path) -> str:
+    """The override that continues a run, for a shell."""
+    return f"resume={shlex.quote(str(folder))}"
 
 
 def require_free(folder: Path) -> None:
@@ -29,13 +43,23 @@ def require_free(folder: Path) -> None:
     found = [path.relative_to(folder).as_posix() for pattern in patterns for path in sorted(folder.glob(pattern))]
     if found and ours:
         raise InputError(
-            f"{folder} already holds a run. Continue it with resume={folder}, or set another hydra.run.dir."
+            f"{folder} already holds a run. Continue it with {resuming(folder)}, or set another hydra.run.dir."
         )
     if found:
         raise InputError(
             f"{folder} holds {', '.join(found)}, which a run would overwrite. Set hydra.run.dir to a new or empty "
             f"folder, such as {folder / 'run'}."
         )
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    """The latest comes first. Only a run that stopped in its first epoch may have none, and starts over."""
+    found = [folder / name for name in (LAST, NEXT_BEST, BEST) if (folder / name).exists()]
+    if not found and (folder / "metrics.json").exists():
+        raise InputError(
+            f"{folder} holds results but no checkpoint to go on from. Restore its checkpoints, or start a new run."
+        )
+    return found
 
 
 @contextmanager
@@ -61,3 +85,12 @@ def claimed(folder: Path, *, resume: bool) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def record_failure(folder: Path, record: RunRecord, config: Section, reason: str) -> None:
+    """For a job that may have failed before it wrote anything. It replaces no file of another's."""
+    if holds_run(folder) and RunRecord.read(folder).id == record.id:
+        return
+    with suppress(InputError, OSError), claimed(folder, resume=False):
+        replace(record, status="failed", reason=reason).write(folder)
+        write_mapping(config, folder / "config.yaml")

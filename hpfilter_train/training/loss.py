@@ -2,22 +2,26 @@
 
 from torch import Tensor, nn
 
-from hpfilter_train.building import require_choice, require_fraction
+from hpfilter_train.checks import require_choice, require_fraction
 from hpfilter_train.data.batch import Batch
 from hpfilter_train.errors import InputError
 
 
 class HiddenLoss(nn.Module):
-    """The mean L1, L2 or Huber error on the hidden cells.
+    """A masked reconstruction loss: the mean L1, L2 or Huber error on the hidden cells.
 
     `visible` adds that much of the error on the cells that the model saw. It keeps the fit there, which
     `fill --smooth` returns, close to the data.
 
     >>> import torch
+    >>> from hpfilter_train.training import HiddenLoss
     >>> batch = {"target": torch.tensor([3.0, 100.0]), "hidden": torch.tensor([True, False])}
     >>> HiddenLoss("l2")(torch.ones(2), batch)
     tensor(4.)
     """
+
+    # The loss guard stops a run below this. A subclass that can be negative sets it to None.
+    lowest: float | None = 0.0
 
     def __init__(self, kind: str = "l1", delta: float = 1.0, visible: float = 0.0) -> None:
         super().__init__()

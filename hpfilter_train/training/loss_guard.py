@@ -14,7 +14,7 @@ from lightning.pytorch.plugins import FSDPPrecision, MixedPrecision
 from torch import Tensor
 from torch.optim import Optimizer
 
-from hpfilter_train.building import require_choice, require_count
+from hpfilter_train.checks import require_choice, require_count
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.training.diagnosis import GuardError, message_of_any_rank
 from hpfilter_train.training.faulty_step import SavedBuffers, TrainingStep, examine, random_state
@@ -40,20 +40,22 @@ class LossGuard(Callback):
     """Acts on a loss that is NaN, infinite, out of range or a sudden spike, and on a gradient that is not finite.
 
     Args:
-        min_loss, max_loss: The allowed range; None for no limit.
+        min_loss, max_loss: The allowed range; None for no limit, or at the lower end the module's `lowest_loss`.
         spike: How many times its recent median the loss may reach; None for no limit.
         action: `stop` raises GuardError; `skip` drops the step, and stops after `max_skips`; `warn` goes on.
 
     >>> import tempfile
     >>> import numpy as np
-    >>> from hpfilter_train.training import ReconstructionData, ReconstructionModule
+    >>> from lightning.pytorch import Trainer
+    >>> from hpfilter_train.training import GuardError, LossGuard, ReconstructionData, ReconstructionModule
     >>> data = ReconstructionData(np.sin(np.arange(300) / 5), batch_size=4)
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     guard = LossGuard(max_loss=1e-9)
-    ...     trainer = Trainer(callbacks=[guard], max_steps=2, default_root_dir=folder, barebones=True)
-    ...     trainer.fit(ReconstructionModule.for_data(data), data)  # doctest: +ELLIPSIS
-    Traceback (most recent call last):
-    hpfilter_train.training.diagnosis.GuardError: The loss is ..., outside the allowed -inf to 1e-09, at step 0 ...
+    >>> guard = LossGuard(max_loss=1e-9)
+    >>> trainer = Trainer(callbacks=[guard], max_steps=2, default_root_dir=tempfile.mkdtemp(), barebones=True)
+    >>> try:
+    ...     trainer.fit(ReconstructionModule.for_data(data), data)
+    ... except GuardError as error:
+    ...     print(error)
+    The loss is ..., outside the allowed 0 to 1e-09, at step 0 ...
     """
 
     def __init__(
@@ -66,6 +68,7 @@ class LossGuard(Callback):
     ) -> None:
         require_choice(_option("action"), action, ("stop", "skip", "warn"))
         require_count(_option("max_skips"), max_skips, 0)
+        self.min_loss = min_loss
         self.low = -math.inf if min_loss is None else float(min_loss)
         self.high = math.inf if max_loss is None else float(max_loss)
         self.spike = math.inf if spike is None else float(spike)
@@ -102,9 +105,12 @@ class LossGuard(Callback):
     def on_before_backward(self, trainer: Trainer, pl_module: LightningModule, loss: Tensor) -> None:
         # Lightning hands over the loss after it is divided for accumulation and scaled for 16-bit precision.
         scaler = _gradient_scaler(trainer)
-        factor = trainer.accumulate_grad_batches / (scaler.get_scale() if scaler else 1)
+        whole = loss.detach().float().reshape(()) * trainer.accumulate_grad_batches
+        if scaler is not None:
+            # get_scale() would wait for the device.
+            whole = whole / scaler.scale(torch.ones_like(whole))
         if self._current is not None:
-            self._losses.append((self._current, loss.detach().float() * factor))
+            self._losses.append((self._current, whole))
 
     def on_before_optimizer_step(self, trainer: Trainer, pl_module: LightningModule, optimizer: Optimizer) -> None:
         fault = self._find_fault(trainer, pl_module)
@@ -132,17 +138,28 @@ class LossGuard(Callback):
         )
 
     def _find_fault(self, trainer: Trainer, model: LightningModule) -> _Fault | None:
+        if not self._losses:
+            return None
+        steps, tensors = zip(*self._losses, strict=True)
+        # A gradient scaler overflows on purpose to find its scale, and skips those steps itself.
+        gradients = _gradients(model) if _gradient_scaler(trainer) is None else {}
+        # One norm is much quicker than a look at each gradient, but does not take sparse ones.
+        dense = [gradient for gradient in gradients.values() if not gradient.is_sparse]
+        total = torch.nn.utils.get_total_norm(dense).to(tensors[0]) if dense else torch.zeros_like(tensors[0])
+        # Read together, so that the host waits for a GPU once.
+        *losses, norm = torch.stack([*tensors, total]).tolist()
+        if self.min_loss is None:
+            lowest = getattr(model, "lowest_loss", None)
+            self.low = -math.inf if lowest is None else lowest
         # Several optimisers have losses of different sizes, so none of those is a spike.
         watch_spikes = len(trainer.optimizers) == 1
-        for step, tensor in self._losses:
-            loss = float(tensor)
+        for step, loss in zip(steps, losses, strict=True):
             if problem := self._problem_with(loss, watch_spikes):
                 return _Fault(problem, step)
             self.recent.append(loss)
-        # A gradient scaler overflows on purpose to find its scale, and skips those steps itself.
-        if self._losses and _gradient_scaler(trainer) is None and (name := _last_bad_gradient(model)):
-            last_step, _ = self._losses[-1]
-            return _Fault(f"The gradient of {name} is not finite", last_step)
+        suspect = not math.isfinite(norm) or len(dense) < len(gradients)
+        if suspect and (name := _last_bad_gradient(gradients)):
+            return _Fault(f"The gradient of {name} is not finite", steps[-1])
         return None
 
     def _problem_with(self, loss: float, watch_spikes: bool) -> str | None:
@@ -171,13 +188,12 @@ def _gradient_scaler(trainer: Trainer) -> torch.amp.GradScaler | None:
     return precision.scaler if isinstance(precision, MixedPrecision | FSDPPrecision) else None
 
 
-def _last_bad_gradient(model: LightningModule) -> str | None:
+def _gradients(model: LightningModule) -> dict[str, Tensor]:
+    return {name: weight.grad for name, weight in model.named_parameters() if weight.grad is not None}
+
+
+def _last_bad_gradient(gradients: dict[str, Tensor]) -> str | None:
     """The name of the weight nearest the output whose gradient is not finite."""
-    gradients = {name: weight.grad for name, weight in model.named_parameters() if weight.grad is not None}
-    # One norm is much quicker than a look at each gradient, but does not take sparse ones.
-    dense = not any(gradient.is_sparse for gradient in gradients.values())
-    if dense and torch.nn.utils.get_total_norm(gradients.values()).isfinite():
-        return None
     for name, gradient in reversed(gradients.items()):
         if not gradient.to_dense().isfinite().all():
             return name

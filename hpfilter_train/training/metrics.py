@@ -9,50 +9,44 @@ from torchmetrics import Metric
 
 from hpfilter_train.building import Section, build
 from hpfilter_train.errors import InputError
+from hpfilter_train.methods.hidden_errors import channel_totals, mean_errors
 
 # Of the measures that every run reports.
-_TAKEN_NAMES = ("mae", "rmse", "coverage", "truth_mae", "log10_alpha", "alpha")
+_TAKEN_NAMES = (
+    *("mae", "rmse", "coverage", "truth_mae", "log10_alpha", "alpha"),
+    *("gap", "gain", "network", "blend", "linear"),
+)
 
 
 class HiddenErrors(Metric):
     """MAE and RMSE, overall and per channel, in multiples of each channel's `unit`. NaN if nothing is hidden."""
 
     full_state_update = False
-    totals: Tensor  # [3, C]: the number of cells, and the sums of their absolute and squared errors
-    unit: Tensor
+    totals: Tensor
 
-    def __init__(self, channels: Sequence[str], unit: np.ndarray, *, across_ranks: bool = True) -> None:
-        super().__init__(sync_on_compute=across_ranks)
+    def __init__(self, channels: Sequence[str], unit: np.ndarray) -> None:
+        super().__init__()
         self.channels = channels
-        self.register_buffer("unit", torch.tensor(unit, dtype=torch.float32), persistent=False)
+        self.unit = unit
         self.add_state("totals", torch.zeros(3, len(channels)), dist_reduce_fx="sum")
 
     def update(self, values: Tensor, target: Tensor, hidden: Tensor) -> None:
-        errors = (values - target).where(hidden, 0) / self.unit
-        self.totals += torch.stack([part.sum((0, 1)) for part in (hidden, errors.abs(), errors.square())])
+        fit, truth = (cells.float().cpu().numpy() for cells in (values, target.where(hidden, torch.nan)))
+        self.totals += self.totals.new_tensor(channel_totals(fit, truth, self.unit))
 
     def compute(self) -> dict[str, Tensor]:
-        count, absolute, squared = self.totals
-        found = {"mae": absolute.sum() / count.sum(), "rmse": (squared.sum() / count.sum()).sqrt()}
-        for index in count.nonzero()[:, 0].tolist():
-            found[f"mae/{self.channels[index]}"] = absolute[index] / count[index]
-            found[f"rmse/{self.channels[index]}"] = (squared[index] / count[index]).sqrt()
-        return found
+        found = mean_errors(self.totals.cpu().numpy(), self.channels)
+        return {name: torch.tensor(value) for name, value in found.items()}
 
 
 class OwnMetrics(nn.Module):
     """The user's torchmetrics. Each is updated with the normalised fills and targets of the hidden cells, as `[n]`."""
 
-    def __init__(self, metrics: Mapping[str, Metric | Section], *, across_ranks: bool = True) -> None:
+    def __init__(self, metrics: Mapping[str, Metric | Section]) -> None:
         super().__init__()
         metrics = {name: metric for name, metric in metrics.items() if metric is not None}
         self._names = list(metrics)
         self._metrics = nn.ModuleList(_as_metric(name, metric) for name, metric in metrics.items())
-        if not across_ranks:
-            for metric in self._by_name().values():
-                metric.sync_on_compute = False
-                # torchmetrics copies the setting when the metric is built.
-                metric._to_sync = False
 
     def _by_name(self) -> dict[str, Metric]:
         return dict(zip(self._names, self._metrics, strict=True))  # type: ignore[arg-type]
@@ -66,6 +60,13 @@ class OwnMetrics(nn.Module):
         found: dict[str, Tensor] = {}
         for name, metric in self._by_name().items():
             found |= _scalars(name, metric.compute())
+        return found
+
+    def compute_alone(self, values: Tensor, target: Tensor) -> dict[str, Tensor]:
+        """Of these cells only. Calling a metric, unlike its `compute`, waits for no other rank."""
+        found: dict[str, Tensor] = {}
+        for name, metric in self._by_name().items():
+            found |= _scalars(name, metric(values, target))
         return found
 
     def reset(self) -> None:

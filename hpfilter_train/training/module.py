@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,37 +17,39 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from torchmetrics import Metric
 
-from hpfilter_train.building import Section, build, require_fraction, require_options, targets_in
-from hpfilter_train.data.batch import Batch, real_steps
+from hpfilter_train.building import Section, build, require_options
+from hpfilter_train.checks import require_fraction
+from hpfilter_train.data.batch import Batch, real_steps, to_batch, to_device
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.methods.kinds.coding import decode
 from hpfilter_train.methods.kinds.estimates import days_per_step
-from hpfilter_train.models.checkpoint import (
-    FORMAT_VERSION,
-    find_checkpoint,
-    read_checkpoint,
-    require_trusted,
-    require_whole,
-)
-from hpfilter_train.models.reconstructor import Reconstructor
+from hpfilter_train.models.reconstruction import Reconstruction
+from hpfilter_train.models.reconstructor import Reconstructor, StartsFromData
 from hpfilter_train.models.trained import TrainedModel
+from hpfilter_train.stored.checkpoint import find_checkpoint, read_checkpoint, require_whole
+from hpfilter_train.stored.migrations import FORMAT_VERSION, migrate_checkpoint
+from hpfilter_train.stored.trust import Trust
+from hpfilter_train.training.calibration import calibrate
+from hpfilter_train.training.datamodule import ReconstructionData
+from hpfilter_train.training.limits import require_within_limits
 from hpfilter_train.training.metrics import HiddenErrors, OwnMetrics
 from hpfilter_train.training.optimization import DEFAULT_WARMUP, RunLength, build_optimizer, build_schedule
 from hpfilter_train.training.parts import Part, section_for
-from hpfilter_train.training.validation_plot import log_validation_plot
-
-if TYPE_CHECKING:
-    from hpfilter_train.training.datamodule import ReconstructionData
+from hpfilter_train.training.step import reconstruction_loss
 
 # Logged at each step. All other metrics are of an epoch.
 STEP_METRICS = ("train/step_loss", "train/lr", "train/grad_norm")
+# A head that starts from the training series gets about this many of their cells.
+STARTING_CELLS = 1_000_000
 _BUILT_SECTIONS = ("encoder", "head", "loss", "optimizer", "scheduler", "metrics")
 _ANY_LENGTH = RunLength(steps=10_000, steps_per_epoch=100)
 
 
 class ReconstructionModule(LightningModule):
-    """An encoder and a head that learn to fill hidden cells. `load_model` opens its checkpoints.
+    """Self-supervised imputation: an encoder and a head that learn to fill hidden cells.
+
+    It assumes that the real gaps resemble the masks. `load_model` opens its checkpoints.
 
     Args:
         profile: What the model must know of its data. `for_data` takes this and `config` from a ReconstructionData.
@@ -60,8 +62,8 @@ class ReconstructionModule(LightningModule):
         seed: Makes dropout depend only on it, the epoch and the rank, so that resuming changes nothing.
 
     >>> import numpy as np
+    >>> from hpfilter_train.training import ReconstructionData, ReconstructionModule
     >>> from lightning.pytorch import Trainer
-    >>> from hpfilter_train.training import ReconstructionData
     >>> data = ReconstructionData(np.sin(np.arange(300) / 5), batch_size=4)
     >>> module = ReconstructionModule.for_data(data, encoder="gru", lr=0.01)
     >>> trainer = Trainer(max_steps=2, accelerator="cpu", barebones=True)
@@ -89,6 +91,7 @@ class ReconstructionModule(LightningModule):
         require_fraction(spelled("warmup", section="schedule"), warmup, zero=True)
         parts = {"encoder": encoder, "head": head, "loss": loss, "optimizer": optimizer, "scheduler": scheduler}
         sections = {group: section_for(group, part) for group, part in parts.items()}
+        require_within_limits(sections)
         if lr is not None:
             sections["optimizer"]["lr"] = float(lr)
         self.save_hyperparameters(sections | {"warmup": float(warmup), "seed": seed})
@@ -98,13 +101,16 @@ class ReconstructionModule(LightningModule):
         self.config["schedule"] = {**self.config.get("schedule", {}), "warmup": float(warmup)}
         self.config["metrics"] = {name: dict(metric) for name, metric in metrics.items() if isinstance(metric, Mapping)}
 
-        self.network = Reconstructor(self.config, profile, self.config.get("data", {}).get("window"))
-        if self.network.limit is not None:
-            self.config["encoder_limit"] = asdict(self.network.limit)
+        self.network = Reconstructor(self.config, profile)
+        self.config["encoder_limit"] = asdict(self.network.limit)
         self.loss = build("loss", sections["loss"])
+        # For the loss guard. A loss declares its bound as `lowest`.
+        self.lowest_loss: float | None = getattr(self.loss, "lowest", None)
+        self.network.register_forward_hook(self._notice_own_loss)
         self.errors = HiddenErrors(profile.channels, profile.normalization.unit)
         self.own_metrics = OwnMetrics(metrics)
         self._calibration: dict[str, Any] | None = None
+        self._step_loss = torch.tensor(torch.nan)
         # Built once here, so that a mistake in their settings shows before the run starts.
         build_schedule(sections["scheduler"], warmup, build_optimizer(sections["optimizer"], self), _ANY_LENGTH)
 
@@ -123,33 +129,31 @@ class ReconstructionModule(LightningModule):
     ) -> ReconstructionModule:
         """Lightning's method, for a checkpoint or a run folder. It imports no class of yours without `trust`."""
         path = find_checkpoint(checkpoint_path)
-        checkpoint = read_checkpoint(path)
+        builds = [name for name in _BUILT_SECTIONS if name not in options]
+        checkpoint = read_checkpoint(path, Trust(trust, "trust='{}'", _is_imported_part), builds=builds)
         config = checkpoint["config"]
-        sections = [config.get(name) for name in _BUILT_SECTIONS if name not in options]
-        imported = [target for target in targets_in(sections) if _is_imported_part(target)]
-        require_trusted(sections, trust, path, "trust='{}'", known=imported)
         stored = {"profile": Profile.from_plain(checkpoint["profile"]), "config": config, **_options_in(config)}
         return super().load_from_checkpoint(path, *args, **stored | options)
 
     def calibrate(self, datamodule: ReconstructionData) -> None:
-        """Fit the error bars, the mixture of `head="auto"` and the share of a correction on the validation cells.
+        """Fit the prediction intervals and the stacking weights on the validation cells.
 
         Checkpoints hold the result until the next training step.
         """
         model = TrainedModel(self.description() | {"state_dict": self.state_dict()}, self.device)
-        datamodule.task_for(self.profile).calibrate(model)
-        self._calibration = model.calibration.to_plain()
+        self._calibration = calibrate(model, datamodule.task_for(self.profile)).calibration
 
     def forward(self, batch: Batch) -> Tensor:
         """The fit `[B, T, C]`, normalised like the batch."""
         return self.network(batch).values
 
     def loss_on(self, batch: Batch) -> Tensor:
-        result = self.network(batch)
+        return reconstruction_loss(batch, self.network, self.loss)
+
+    def _notice_own_loss(self, network: nn.Module, inputs: object, result: Reconstruction) -> None:
+        """A head's own objective, such as a log density, takes the place of the loss and has no known bound."""
         if result.loss is not None:
-            return result.loss
-        candidates = result.candidates or [result.values]
-        return torch.stack([self.loss(values, batch) for values in candidates]).mean()
+            self.lowest_loss = None
 
     def setup(self, stage: str) -> None:
         strategy = self.trainer.strategy
@@ -160,6 +164,13 @@ class ReconstructionModule(LightningModule):
                 "as one process, not under torchrun or srun."
             )
 
+    def on_fit_start(self) -> None:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if isinstance(data, ReconstructionData) and isinstance(self.network.head, StartsFromData):
+            series = data.task.windows.series
+            some = series.take(slice(None, None, series.values.size // STARTING_CELLS + 1))
+            self.network.fit_to(to_device(to_batch(some), self.device))
+
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         self._calibration = None
         if batch_idx == 0 and self.config["seed"] is not None:
@@ -169,8 +180,7 @@ class ReconstructionModule(LightningModule):
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         loss = self.loss_on(batch)
         self.log("train/loss", loss, on_step=False, on_epoch=True, prog_bar=True, batch_size=1, sync_dist=True)
-        if self.trainer.loggers:
-            self.log("train/step_loss", loss)
+        self._step_loss = loss.detach()
         if self.trainer.world_size > 1:
             # DDP waits for a gradient of every weight, also of those that this head or loss does not use.
             loss = loss + 0 * sum(parameter.sum() for parameter in self.parameters() if parameter.requires_grad)
@@ -179,8 +189,12 @@ class ReconstructionModule(LightningModule):
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         if self.trainer.loggers:
             gradients = [parameter.grad.to_dense() for parameter in self.parameters() if parameter.grad is not None]
-            self.log("train/grad_norm", nn.utils.get_total_norm(gradients))
-            self.log("train/lr", optimizer.param_groups[0]["lr"])
+            norm = nn.utils.get_total_norm(gradients)
+            # Lightning would wait for a GPU once for each value, and once more to send a float there.
+            loss, norm = torch.stack([self._step_loss.to(norm), norm]).cpu()
+            self.log("train/step_loss", loss)
+            self.log("train/grad_norm", norm)
+            self.log("train/lr", torch.tensor(optimizer.param_groups[0]["lr"]))
 
     def on_train_batch_end(self, *_: object) -> None:
         # Lightning validates a last, partial epoch only if it is asked to stop.
@@ -192,8 +206,6 @@ class ReconstructionModule(LightningModule):
         self._score(result.values, batch)
         if "alpha" in result.parts:
             self.log("val/log10_alpha", result.parts["alpha"].log10().mean(), batch_size=1, sync_dist=True)
-        if batch_idx == 0:
-            log_validation_plot(self.trainer, self.profile, batch, result.values)
         return result.values
 
     def test_step(self, batch: Batch, batch_idx: int) -> Tensor:
@@ -208,7 +220,9 @@ class ReconstructionModule(LightningModule):
         measured = batch["measured"].cpu().double()
         fit = torch.from_numpy(self.profile.normalization.undo(self(batch).float().cpu().numpy()))
         days = batch["times"].cpu().double() * days_per_step(self.profile.step)
-        filled = measured.where(~measured.isnan(), decode(fit, measured, days, self.profile.quantities))
+        quantities = self.profile.quantities.with_stored(self._calibration or {})
+        decoded = decode(fit, measured, days, quantities, batch["lengths"].cpu())
+        filled = measured.where(~measured.isnan(), decoded)
         return filled.where(real_steps(batch["lengths"], filled), torch.nan)
 
     def _score(self, fit: Tensor, batch: Batch) -> None:
@@ -272,6 +286,7 @@ class ReconstructionModule(LightningModule):
         if path is not None and Path(path).is_file():
             # Lightning has read it without looking at its checksums.
             require_whole(Path(path))
+        checkpoint.update(migrate_checkpoint(checkpoint))
         if checkpoint["profile"] != self.profile.to_plain():
             raise InputError("The data have changed since this run started. Restore them, or start a new run.")
         self._calibration = checkpoint.get("calibration")
@@ -288,8 +303,8 @@ def rehearse(config: Section) -> None:
 
 
 def _options_in(config: Section) -> dict[str, Any]:
-    """The constructor's options. An older config names no scheduler and no metrics."""
-    options = {name: config.get(name) or {} for name in _BUILT_SECTIONS}
+    """The constructor's options."""
+    options = {name: config[name] or {} for name in _BUILT_SECTIONS}
     return options | {"warmup": config["schedule"]["warmup"], "seed": config["seed"]}
 
 

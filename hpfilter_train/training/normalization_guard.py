@@ -8,7 +8,7 @@ import numpy as np
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
-from hpfilter_train.building import require_count
+from hpfilter_train.checks import require_count
 from hpfilter_train.data.sentinels import find_sentinel
 from hpfilter_train.errors import spelled
 from hpfilter_train.training.datamodule import ReconstructionData
@@ -55,11 +55,16 @@ class NormalizationGuard(Callback):
             By default `values` and `observed`, or else the batch's first floating tensor. NaN is always unobserved.
         channel_axis: Where the inputs have their channels.
 
+    >>> import numpy as np
+    >>> from lightning.pytorch import Trainer
+    >>> from hpfilter_train.training import GuardError, NormalizationGuard, ReconstructionData, ReconstructionModule
     >>> data = ReconstructionData(2400 + 800 * np.sin(np.arange(300) / 5), normalize="none")
     >>> trainer = Trainer(callbacks=[NormalizationGuard()], max_steps=2, barebones=True)
-    >>> trainer.fit(ReconstructionModule.for_data(data), data)  # doctest: +ELLIPSIS
-    Traceback (most recent call last):
-    hpfilter_train.training.diagnosis.GuardError: Channel 'channel0' is not normalised in the training data: ...
+    >>> try:
+    ...     trainer.fit(ReconstructionModule.for_data(data), data)
+    ... except GuardError as error:
+    ...     print(error)
+    Channel 'channel0' is not normalised in the training data: ...
     """
 
     def __init__(

@@ -2,14 +2,16 @@
 
 import inspect
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol, runtime_checkable
 
 from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import CyclicLR, LambdaLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
 
-from hpfilter_train.building import Section, build, require_choice, resolve
+from hpfilter_train.building import Section, build, resolve
+from hpfilter_train.checks import require_choice
 from hpfilter_train.errors import InputError
 
 DEFAULT_WARMUP = 0.05
@@ -32,11 +34,23 @@ class Schedule:
     monitor: str | None = None  # the metric that a ReduceLROnPlateau follows
 
 
+@runtime_checkable
+class _SparesParameters(Protocol):
+    def no_weight_decay(self) -> Collection[str]: ...
+
+
 def build_optimizer(section: Section, model: nn.Module) -> Optimizer:
+    """Weight decay spares vectors, and the parameters that a module names in `no_weight_decay()`, as in timm."""
+    spared = {
+        f"{prefix}.{name}".lstrip(".")
+        for prefix, module in model.named_modules()
+        if isinstance(module, _SparesParameters)
+        for name in module.no_weight_decay()
+    }
     decayed, undecayed = [], []
     for name, parameter in model.named_parameters():
-        # Decay would pull scales, biases and the base alphas toward arbitrary values.
-        if parameter.ndim > 1 and not name.endswith("base"):
+        # Decay would pull scales and biases toward arbitrary values.
+        if parameter.ndim > 1 and name not in spared:
             decayed.append(parameter)
         else:
             undecayed.append(parameter)

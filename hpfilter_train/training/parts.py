@@ -8,7 +8,8 @@ from typing import Any
 
 import yaml
 
-from hpfilter_train.building import Section, require_choice
+from hpfilter_train.building import Section
+from hpfilter_train.checks import require_choice
 from hpfilter_train.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]

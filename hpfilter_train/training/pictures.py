@@ -1,13 +1,17 @@
 """A run's plots: observed, hidden and reconstructed values over the learned weights and alpha."""
 
 import math
+import re
 from collections.abc import Iterator
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from hpfilter_train.data.estimate import Estimate
+from hpfilter_train.data.quantities import Kind, Quantities
 from hpfilter_train.data.splits import Holdout
 from hpfilter_train.filling import plots
 from hpfilter_train.models.trained import TrainedModel
@@ -17,13 +21,16 @@ PLOTS = 3
 _COLORS = ("C2", "C1", "C4")
 
 
-def plot_tests(folder: Path, model: TrainedModel, test: Holdout, fit: np.ndarray, std: np.ndarray) -> list[Path]:
-    """`test`, `fit` and `std` are normalised."""
+def plot_tests(folder: Path, model: TrainedModel, test: Holdout, fill: Estimate) -> list[Path]:
+    """`test` is normalised, and `fill` is in the data's own units."""
     folder.mkdir(exist_ok=True)
     paths = []
     for number, (row, channels) in enumerate(_subjects(test)):
         path = folder / f"reconstruction{number}.png"
-        plots.save(_figure(model, test, fit[row], std[row], row, channels), path)
+        plots.save(
+            _figure(model, test, _within_bounds(fill.map(itemgetter(row)), model.profile.quantities), row, channels),
+            path,
+        )
         paths.append(path)
     return paths
 
@@ -44,16 +51,30 @@ def _subjects(test: Holdout) -> Iterator[tuple[int, np.ndarray]]:
         yield int(row), scored_first[start : start + len(_COLORS)]
 
 
-def _figure(
-    model: TrainedModel, test: Holdout, fit: np.ndarray, std: np.ndarray, row: int, channels: np.ndarray
-) -> Figure:
+def _within_bounds(fill: Estimate, quantities: Quantities) -> Estimate:
+    """In the network's channels, where an angle is a cosine and a sine, and a total is its rate."""
+    limits = []
+    for quantity in (quantities.each[origin] for origin in quantities.origins):
+        of_kind = {
+            Kind.ANGLE: (-1, 1),
+            Kind.TOTAL: (0, math.inf),
+            Kind.AMOUNT: (max(quantity.low, 0), quantity.high),
+        }
+        limits.append(of_kind.get(quantity.kind, (quantity.low, quantity.high)))
+    low, high = np.transpose(limits)
+    return fill.map_curves(lambda curve: curve.clip(low, high), fill.std)
+
+
+def _figure(model: TrainedModel, test: Holdout, fill: Estimate, row: int, channels: np.ndarray) -> Figure:
+    assert fill.lower is not None
+    assert fill.upper is not None
     one = test.take(slice(row, row + 1))
     length = one.series.length_of_each()[0]
     shown = plots.busiest_stretch(one.hidden[0, :length, channels[0]])
     times = plots.time_axis(test.series, row)[shown]
     names = model.profile.channels
     decisions = model.decisions(one.series)
-    heights = [2] * len(channels) + [1] * len(decisions)
+    heights = [2.0] * len(channels) + [1.3] * len(decisions)
     figure = Figure((11, 0.8 + 0.95 * sum(heights)), layout="constrained")
     panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
     upper, lower = panels[: len(channels)], panels[len(channels) :]
@@ -61,10 +82,10 @@ def _figure(
     scaling = model.profile.normalization
     observed = scaling.undo(one.series.values[0, shown])
     hidden = scaling.undo(one.target[0, shown])
-    curve = scaling.undo(fit[shown])
-    band = std[shown] * scaling.scale
     for axes, at in zip(upper, channels, strict=True):
-        plots.draw_fit(axes, names[at], times, observed[:, at], curve[:, at], band[:, at], hidden[:, at])
+        ends = fill.lower[shown, at], fill.upper[shown, at]
+        axes.fill_between(times, *ends, color="C0", alpha=0.15, lw=0, label="95% interval")
+        plots.draw_fit(axes, names[at], times, observed[:, at], fill.mean[shown, at], hidden=hidden[:, at])
     upper[0].set_title(f"Series {test.series.label(row)}", loc="left", parse_math=False)
     _add_legend(upper[0])
 
@@ -75,9 +96,9 @@ def _figure(
             decision = np.where(one.series.observed, decision, np.nan)
             style = "."
         for color, at in zip(_COLORS, channels, strict=False):
-            axes.semilogy(times, decision[0, shown, at], style, color=color, lw=1, label=names[at].replace("$", r"\$"))
-        axes.set_ylabel(name)
-        axes.minorticks_off()
+            axes.plot(times, decision[0, shown, at], style, color=color, lw=1, label=names[at].replace("$", r"\$"))
+        axes.set_ylabel(re.sub(r"alpha(?=\d)", "alpha, order ", name))
+        plots.use_log_scale(axes)
     if decisions:
         _add_legend(lower[0])
     return figure

@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
-import json
+import platform
 import secrets
 import subprocess
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
+from importlib import metadata
 from pathlib import Path
-from typing import Any
 
-import yaml
-
-from hpfilter_train.atomic import atomic_write
 from hpfilter_train.errors import InputError
+from hpfilter_train.stored.config import read_mapping, write_mapping
+
+# Those whose release can change a run's result, or how its data are read.
+_PACKAGES = (
+    *("hpfilter-train", "torch", "lightning", "torchmetrics", "numpy", "scipy", "scikit-learn", "lightgbm"),
+    *("pandas", "pyarrow", "openpyxl", "xarray", "netCDF4", "rasterio", "zarr", "hydra-core", "wandb"),
+)
+
+
+def current_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
 
 
 def current_commit() -> str | None:
@@ -33,10 +45,12 @@ class RunRecord:
     sweep: str | None = None
     id: str = field(default_factory=lambda: secrets.token_hex(6))
     commit: str | None = field(default_factory=current_commit)
+    versions: dict[str, str] = field(default_factory=dict)  # of Python and the packages, when the run began
+    data_checksum: str | None = None  # the SHA-256 of the series as they were read
     status: str = "running"  # then finished, failed or interrupted; a killed run cannot change it
     reason: str | None = None
     seconds: float = 0.0  # of training
-    unread: list[str] = field(default_factory=list)  # settings that nothing reads
+    unread: list[str] = field(default_factory=list)  # settings that another choice has put out of use
     slurm_job: str | None = None
     command: list[str] = field(default_factory=list)  # with `slurm_job`, how a requeued job knows its run
     format_version: int = 1
@@ -56,21 +70,3 @@ def holds_run(folder: Path) -> bool:
         return read_mapping(folder / "run.json").keys() >= {"id", "status", "commit", "format_version"}
     except InputError:
         return False
-
-
-def read_mapping(path: Path) -> dict[str, Any]:
-    try:
-        text = path.read_text(encoding="utf-8")
-        content = json.loads(text) if path.suffix == ".json" else yaml.safe_load(text)
-        if not isinstance(content, dict):
-            raise ValueError("it holds no mapping")
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise InputError(f"Cannot read {path}: {reason}. Give the folder that a training run printed.") from error
-    return content
-
-
-def write_mapping(content: Mapping[str, object], path: Path) -> None:
-    text = json.dumps(content, indent=2) + "\n" if path.suffix == ".json" else yaml.safe_dump(content, sort_keys=False)
-    with atomic_write(path) as staged:
-        staged.write_text(text, encoding="utf-8")

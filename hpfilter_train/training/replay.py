@@ -8,7 +8,8 @@ import torch
 from hpfilter_train.data.batch import to_device
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.models.checkpoint import read_checkpoint, require_trusted
+from hpfilter_train.stored.checkpoint import read_checkpoint
+from hpfilter_train.stored.trust import Trust
 from hpfilter_train.training.diagnosis import describe_trace, trace
 from hpfilter_train.training.faulty_step import set_random_state
 from hpfilter_train.training.module import ReconstructionModule
@@ -18,12 +19,12 @@ _HALF = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 def replay(path: Path, device: torch.device, trust: Sequence[str]) -> str:
     """What the forward and backward pass make of the saved batch, with the saved weights and random state."""
-    saved = read_checkpoint(path, finite=False)
+    trusted = Trust(trust, spelled("trust") + " {}")
+    saved = read_checkpoint(path, trusted, builds=("encoder", "head", "loss"), finite=False)
     if "batch" not in saved:
         raise InputError(f"{path} holds no batch. Give the file in the run's guard folder that the loss guard named.")
     # No step is taken and nothing is scored, so those parts of the run need not be trusted.
     config = saved["config"] | {"optimizer": {"_target_": "torch.optim.SGD"}, "scheduler": {}, "metrics": {}}
-    require_trusted([config[key] for key in ("encoder", "head", "loss")], trust, path, spelled("trust") + " {}")
     module = ReconstructionModule.from_config(config, Profile.from_plain(saved["profile"]))
     module.load_state_dict(saved["state_dict"])
     module.to(device)

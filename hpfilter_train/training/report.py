@@ -12,27 +12,31 @@ import torch
 
 from hpfilter_train.data.estimate import Estimate
 from hpfilter_train.data.gaps import gap_ends
+from hpfilter_train.data.sites import sites_in, stacked_cells
 from hpfilter_train.data.splits import Holdout, Split
 from hpfilter_train.data.synthetic import SeriesWithTruth
-from hpfilter_train.filling.evaluation import LEVEL, error_table
+from hpfilter_train.filling.evaluation import LEVEL
+from hpfilter_train.methods.hidden_errors import Scorer, absolute_errors
 from hpfilter_train.methods.linear import Linear
-from hpfilter_train.methods.method import Method
-from hpfilter_train.methods.scoring import absolute_errors, band_coverage, coverage, predict_hidden, with_default
+from hpfilter_train.methods.scoring import interval_coverage, predict_hidden, with_default
+from hpfilter_train.methods.stack import Stack, Stacking
 from hpfilter_train.methods.whittaker import Whittaker
-from hpfilter_train.models.checkpoint import find_checkpoint, read_checkpoint, write_checkpoint
-from hpfilter_train.models.guide import Guide
-from hpfilter_train.models.trained import TrainedModel
+from hpfilter_train.stored.checkpoint import read_checkpoint, write_checkpoint
+from hpfilter_train.stored.config import write_mapping
+from hpfilter_train.stored.migrations import FORMAT_VERSION
+from hpfilter_train.stored.model import StoredModel
+from hpfilter_train.stored.trust import Trust
+from hpfilter_train.training.calibration import blend_of, calibrate, without_the_blend_s_warnings
 from hpfilter_train.training.diagnosis import GuardError
-from hpfilter_train.training.metrics import HiddenErrors, OwnMetrics
+from hpfilter_train.training.metrics import OwnMetrics
 from hpfilter_train.training.pictures import plot_tests
-from hpfilter_train.training.records import write_mapping
-from hpfilter_train.training.rounds import blend_of, without_the_blend_s_warnings
 from hpfilter_train.training.storage import logged_with
 from hpfilter_train.training.summary import summary
 from hpfilter_train.training.task import Task
 
 # Enough to notice a network that has diverged, before the calibration trips over it.
 CHECKED_CELLS = 100_000
+_VALIDATION_KEYS = {"stacked": "val", "network": "val/network", "blend": "val/blend"}
 
 
 @dataclass
@@ -40,102 +44,130 @@ class Report:
     metrics: dict[str, float]
     plots: list[Path]
     checkpoint: Path
+    errors: pd.DataFrame  # the test MAE of each fill, by channel and gap length
     text: str
 
 
-def finish_run(folder: Path, task: Task, device: torch.device) -> Report:
+def finish_run(folder: Path, task: Task, device: torch.device, trust: Trust, path: Path) -> Report:
     """One process does this for all ranks, so that no cell is counted twice."""
-    path = find_checkpoint(folder)
-    checkpoint = read_checkpoint(path, finite=False)
-    model = TrainedModel(checkpoint, device)
-    if not np.isfinite(model.reconstruct(task.validation.thinned(CHECKED_CELLS).series)).all():
+    checkpoint = read_checkpoint(path, trust, builds=("encoder", "head", "metrics"), finite=False)
+    network = StoredModel(checkpoint, device)
+    if not np.isfinite(network.reconstruct(task.validation.thinned(CHECKED_CELLS).series)).all():
         raise GuardError("Even the best checkpoint gives values that are not finite. Lower optimizer.lr.")
-    with without_the_blend_s_warnings():
-        validation, validation_fill = task.calibrate(model)
-    # The blend has no fill for a channel whose every observation is held out.
-    validation_fill = with_default(validation_fill, task.profile.normalization.mean)
-    write_checkpoint(checkpoint | {"calibration": model.calibration.to_plain()}, path)
+    validated = calibrate(network, task)
+    checkpoint |= {"format_version": FORMAT_VERSION, "calibration": validated.calibration}
+    write_checkpoint(checkpoint, path)
 
-    with without_the_blend_s_warnings():
-        fills = _TestFills.of(model, task)
-    metrics = _score("val", model, validation, validation_fill) | _evaluate(model, task, fills)
+    # The test scores the model as its users will load it.
+    model = StoredModel(checkpoint, device)
+    fills = {_VALIDATION_KEYS[name]: fill for name, fill in validated.fills.items()}
+    linear = predict_hidden(Linear(), validated.cells, np.nan)
+    fills["val/linear"] = with_default(linear, model.profile.normalization.mean).mean
+    metrics = _scores(fills, validated.cells, model)
+    tested = _fill_test(model, task.split.test)
+    metrics |= _test_metrics(tested, task.split, model) | _about(model) | _learned_alphas(model, task.validation)
+    metrics |= _gains(metrics)
     # Such as what the user's callbacks have logged.
     for name, value in logged_with(checkpoint).items():
         metrics.setdefault(name, value)
     write_mapping(metrics, folder / "metrics.json")
-
-    scaling = task.profile.normalization
-    assert fills.model.std is not None
-    fit = scaling.apply(fills.model.mean)
-    plots = plot_tests(folder / "plots", model, fills.inputs, fit, fills.model.std / scaling.scale)
-    return Report(metrics, plots, path, summary(metrics, model.calibration))
+    plots = plot_tests(folder / "plots", model, task.test, tested["test"])
+    errors = _by_channel_and_gap(tested, task.split.test, model)
+    return Report(metrics, plots, path, errors, summary(metrics, _validation_curve(folder)))
 
 
-@dataclass(frozen=True)
-class _TestFills:
-    """The fills of the test series, in their own units."""
-
-    model: Estimate
-    blend: Estimate | None
-    inputs: Holdout  # as the network took them
-
-    @classmethod
-    def of(cls, model: TrainedModel, task: Task) -> _TestFills:
-        test = task.split.test
-        training_mean = task.profile.normalization.mean
-        if not model.corrects_the_blend:
-            return cls(predict_hidden(model.alone(std=True), test, training_mean), None, task.test)
-        guide = Guide.learn(blend_of(test.series).with_error_bars(LEVEL), test.series)
-        assert guide is not None, "the test series hold all that the validation series do"
-        corrected = with_default(guide.estimate(model.correction(guide)), training_mean)
-        blend = with_default(guide.estimate(), training_mean)
-        return cls(corrected, blend, Holdout(guide.as_input(task.profile), task.test.target))
+def _validation_curve(folder: Path) -> list[float]:
+    history = pd.read_csv(folder / "history.csv") if (folder / "history.csv").exists() else pd.DataFrame()
+    return history["val/mae"].dropna().tolist() if "val/mae" in history else []
 
 
-def _evaluate(model: TrainedModel, task: Task, fills: _TestFills) -> dict[str, float]:
-    """The metrics of the model and the baselines on the test cells."""
-    test = task.split.test
-    alpha = model.calibration.whittaker_alpha
-    assert alpha is not None
-    methods: dict[str, Method] = {"baseline/linear": Linear(), "baseline/whittaker": Whittaker(alpha)}
-    training_mean = task.profile.normalization.mean
-    estimates = {"test": fills.model}
-    estimates |= {name: predict_hidden(method, test, training_mean) for name, method in methods.items()}
-    metrics: dict[str, float] = {}
-    if fills.blend is not None:
-        estimates["baseline/blend"] = fills.blend
-        metrics |= _by_gap_length(estimates, test, task.profile.normalization.std) | _longest_gaps(task.split)
-        metrics["model/correction"] = float(np.max(model.calibration.correction))
+def _gains(metrics: Mapping[str, float]) -> dict[str, float]:
+    """The share of each baseline's error that the run saves."""
+    return {
+        f"{stage}/gain/{name}": 1 - metrics[f"{stage}/mae"] / error
+        for stage, prefix in (("val", "val"), ("test", "baseline"))
+        for name in ("linear", "blend")
+        if (error := metrics.get(f"{prefix}/{name}/mae"))
+    }
+
+
+def _learned_alphas(model: StoredModel, validation: Holdout) -> dict[str, float]:
+    series = validation.thinned(CHECKED_CELLS).series
+    real = np.arange(series.values.shape[1]) < series.length_of_each()[:, None]
+    decisions = model.decisions(series)
+    return {f"model/{name}": float(np.median(part[real])) for name, part in decisions.items() if name != "weights"}
+
+
+def _by_channel_and_gap(estimates: Mapping[str, Estimate], test: Holdout, model: StoredModel) -> pd.DataFrame:
+    score = Scorer(test, model.profile.normalization.std)
+    rows: dict[tuple[str, str], dict[str, object]] = {}
     for name, estimate in estimates.items():
-        metrics |= _score(name, model, test, estimate)
-        if isinstance(test.series, SeriesWithTruth) and test.series.truth.shape == test.target.shape:
-            clean = Holdout(test.series, np.where(test.hidden, test.series.truth, np.nan))
-            metrics[f"{name}/truth_mae"] = _score(name, model, clean, estimate)[f"{name}/mae"]
-    metrics["test/coverage"] = _coverage(fills.model, test)
-    metrics["baseline/whittaker/alpha"] = alpha
-    metrics["model/parameters"] = sum(parameter.numel() for parameter in model.network.parameters())
-    metrics |= {f"model/share/{name}": share for name, share in model.calibration.shares.items()}
+        for (channel, gap), (cells, error) in score.by_channel_and_gap(estimate.mean).items():
+            rows.setdefault((channel, gap), {"channel": channel, "gap": gap, "cells": cells})[f"{name}/mae"] = error
+    return pd.DataFrame(list(rows.values()))
+
+
+def _fill_test(model: StoredModel, test: Holdout) -> dict[str, Estimate]:
+    """By their keys in metrics.json, in the data's own units. Each site is filled alone, as its file will be."""
+    sites = [_fill_site(model, site.of_holdout(test)) for site in sites_in(test.series)]
+    # Where a site is too small for the blend, that is linear interpolation.
+    parts = {name: [site.get(name, site["baseline/linear"]) for site in sites] for name in max(sites, key=len)}
+    return {name: _below(own, test.target.shape[1]) for name, own in parts.items()}
+
+
+def _below(parts: list[Estimate], steps: int) -> Estimate:
+    """The estimates of consecutive sites as one."""
+    layers = [[vars(part)[name] for part in parts] for name in ("std", "lower", "upper")]
+    std, lower, upper = (None if own[0] is None else stacked_cells(own, steps) for own in layers)
+    return Estimate(stacked_cells([part.mean for part in parts], steps), std, lower, upper)
+
+
+def _fill_site(model: StoredModel, test: Holdout) -> dict[str, Estimate]:
+    method = model.method(level=LEVEL)
+    if model.combiner is not None:
+        method = Stack(blend_of(test.series).with_intervals(LEVEL), method, model.combiner)
+    with without_the_blend_s_warnings():
+        fitted = method.fit(test.series)
+        if isinstance(fitted, Stack):
+            fills = fitted.predict_all(test.series)
+            estimates = {"test": fills.stacked, "test/network": fills.network, "baseline/blend": Estimate(fills.blend)}
+        else:
+            estimates = dict.fromkeys(("test", "test/network"), fitted.predict(test.series))
+    estimates["baseline/linear"] = predict_hidden(Linear(), test, np.nan)
+    estimates["baseline/whittaker"] = predict_hidden(Whittaker(model.calibration.whittaker_alpha), test, np.nan)
+    return {name: with_default(estimate, model.profile.normalization.mean) for name, estimate in estimates.items()}
+
+
+def _scores(fills: Mapping[str, np.ndarray], holdout: Holdout, model: StoredModel) -> dict[str, float]:
+    scaling = model.profile.normalization
+    score = Scorer(holdout, scaling.std)
+
+    def at_hidden(cells: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(scaling.apply(cells)[holdout.hidden])
+
+    metrics = {f"{next(iter(fills))}/gap/{gap}/cells": float(cells) for gap, cells in score.cells_by_gap.items()}
+    for prefix, fill in fills.items():
+        own = OwnMetrics(model.config["metrics"]).compute_alone(at_hidden(fill), at_hidden(holdout.target))
+        found = score(fill) | {name: float(value) for name, value in own.items()}
+        metrics |= {f"{prefix}/{name}": value for name, value in found.items()}
     return metrics
 
 
-def _coverage(estimate: Estimate, test: Holdout) -> float:
-    if estimate.lower is not None and estimate.upper is not None:
-        return band_coverage(test, estimate)
-    assert estimate.std is not None
-    return coverage(test, estimate.mean, estimate.std)
+def _test_metrics(estimates: Mapping[str, Estimate], split: Split, model: StoredModel) -> dict[str, float]:
+    test = split.test
+    metrics = _scores({name: estimate.mean for name, estimate in estimates.items()}, test, model)
+    metrics |= {f"{name}/coverage": interval_coverage(test, estimates[name]) for name in ("test", "test/network")}
+    if isinstance(test.series, SeriesWithTruth) and test.series.truth.shape == test.target.shape:
+        truth, unit = np.where(test.hidden, test.series.truth, np.nan), model.profile.normalization.std
+        for name, estimate in estimates.items():
+            metrics[f"{name}/truth_mae"] = float(absolute_errors(estimate.mean, truth, unit).mean())
+    return metrics | _longest_gaps(test)
 
 
-def _by_gap_length(estimates: Mapping[str, Estimate], test: Holdout, std: np.ndarray) -> dict[str, float]:
-    errors = {name: absolute_errors(estimate.mean, test, std) for name, estimate in estimates.items()}
-    table = error_table(pd.DataFrame(errors, dtype=float), test).loc["gap in steps"]
-    metrics = {f"{name}/gap/{gap}/mae": float(table.at[gap, name]) for name in estimates for gap in table.index}
-    return metrics | {f"test/gap/{gap}/cells": int(table.at[gap, "cells"]) for gap in table.index}
-
-
-def _longest_gaps(split: Split) -> dict[str, float]:
+def _longest_gaps(test: Holdout) -> dict[str, float]:
     """In steps, of the data as they came and of the gaps that hold test cells."""
-    series = split.test.series
-    whole = series.observed | split.test.hidden
+    series = test.series
+    whole = series.observed | test.hidden
     real = (np.arange(whole.shape[1]) < series.length_of_each()[:, None])[..., None]
     own_gaps = ~whole & real & whole.any(axis=1, keepdims=True)
 
@@ -143,18 +175,16 @@ def _longest_gaps(split: Split) -> dict[str, float]:
         before, after = gap_ends(observed | ~real, series.times)
         return float((after - before)[cells].max(initial=0))
 
-    return {
-        "data/longest_gap": longest(whole, own_gaps),
-        "test/longest_gap": longest(series.observed, split.test.hidden),
+    return {"data/longest_gap": longest(whole, own_gaps), "test/longest_gap": longest(series.observed, test.hidden)}
+
+
+def _about(model: StoredModel) -> dict[str, float]:
+    assert model.calibration.whittaker_alpha is not None
+    facts = {
+        "baseline/whittaker/alpha": model.calibration.whittaker_alpha,
+        "model/parameters": sum(parameter.numel() for parameter in model.network.parameters()),
     }
-
-
-def _score(prefix: str, model: TrainedModel, holdout: Holdout, estimate: Estimate) -> dict[str, float]:
-    scaling = model.profile.normalization
-    fit = torch.from_numpy(scaling.apply(estimate.mean))
-    target = torch.from_numpy(scaling.apply(holdout.target))
-    errors = HiddenErrors(model.profile.channels, scaling.unit, across_ranks=False)
-    own = OwnMetrics(model.config.get("metrics") or {}, across_ranks=False)
-    for measures in (errors, own):
-        measures.update(fit, target, torch.from_numpy(holdout.hidden))
-    return {f"{prefix}/{name}": float(value) for name, value in (errors.compute() | own.compute()).items()}
+    if isinstance(model.combiner, Stacking):
+        facts["model/network_weight"] = model.combiner.network_weight
+    by_member = model.calibration.head_weights
+    return facts | {f"model/head_weight/{name}": float(np.mean(weights)) for name, weights in by_member.items()}

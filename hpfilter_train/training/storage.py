@@ -10,7 +10,8 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from hpfilter_train.atomic import atomic_write
-from hpfilter_train.models.checkpoint import read_plain, write_checkpoint
+from hpfilter_train.stored.checkpoint import read_state, write_checkpoint
+from hpfilter_train.training.folder import BEST, LAST, NEXT_BEST
 from hpfilter_train.training.module import STEP_METRICS
 
 
@@ -21,19 +22,26 @@ class SafeCheckpointIO(TorchCheckpointIO):
         write_checkpoint(checkpoint, Path(path))
 
     def load_checkpoint(self, path: str | Path, *_: object, **__: object) -> dict[str, Any]:
-        return read_plain(Path(path))
+        return read_state(Path(path))
 
 
-class _Checkpoint(ModelCheckpoint):
-    """Keeps one file: the epoch with the lowest `monitor`, or else the latest."""
+class _OneCheckpoint(ModelCheckpoint):
+    """Keeps one file, in the run folder whatever the logger."""
 
-    def __init__(self, path: Path, monitor: str | None) -> None:
-        super().__init__(path.parent, path.stem, monitor, save_on_train_epoch_end=True, enable_version_counter=False)
-        self._path = path
+    def __init__(self, name: str, monitor: str | None = None, mode: str = "min") -> None:
+        super().__init__(None, name, monitor, mode=mode, save_on_train_epoch_end=True, enable_version_counter=False)
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self.dirpath = str(Path(trainer.default_root_dir, "checkpoints").resolve())
+        super().setup(trainer, pl_module, stage)
+
+    @property
+    def path(self) -> Path:
+        return Path(str(self.dirpath), f"{self.filename}.ckpt")
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         # A run folder may have moved. Lightning would then forget the best score, or delete the file it left behind.
-        here = str(Path(str(self.dirpath)) / self._path.name)
+        here = str(self.path)
         state = state_dict | {"dirpath": self.dirpath}
         if state["best_k_models"]:
             state["best_k_models"] = {here: state["best_model_score"]}
@@ -42,19 +50,40 @@ class _Checkpoint(ModelCheckpoint):
                 state[key] = here
         super().load_state_dict(state)
 
+
+class BestCheckpoint(_OneCheckpoint):
+    """Keeps the epoch with the best `monitor` as checkpoints/best.ckpt. `mode` is `min` or `max`.
+
+    >>> from hpfilter_train.training import BestCheckpoint
+    >>> BestCheckpoint(monitor="val/rmse").filename
+    'best'
+    """
+
+    def __init__(self, monitor: str = "val/mae", mode: str = "min") -> None:
+        super().__init__(BEST.stem, str(monitor), mode)
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        super().setup(trainer, pl_module, stage)
+        if Path(trainer.default_root_dir, "metrics.json").exists():
+            self.filename = NEXT_BEST.stem
+
+
+class LastCheckpoint(_OneCheckpoint):
+    """Keeps the latest epoch as checkpoints/last.ckpt, from which a run resumes.
+
+    >>> from hpfilter_train.training import LastCheckpoint
+    >>> LastCheckpoint().filename
+    'last'
+    """
+
+    def __init__(self) -> None:
+        super().__init__(LAST.stem)
+
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         super().on_train_end(trainer, pl_module)
         # Lightning saves nothing in a fast_dev_run, but the test that ends a run needs a checkpoint.
-        if trainer.fast_dev_run and self.monitor is None:  # type: ignore[attr-defined]
-            trainer.save_checkpoint(self._path)
-
-
-def checkpoint_callbacks(folder: Path) -> list[Callback]:
-    # `best` comes first, so that `last` holds its up-to-date score.
-    return [
-        _Checkpoint(folder / "checkpoints" / "best.ckpt", "val/mae"),
-        _Checkpoint(folder / "checkpoints" / "last.ckpt", None),
-    ]
+        if trainer.fast_dev_run:  # type: ignore[attr-defined]
+            trainer.save_checkpoint(self.path)
 
 
 class History(Callback):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import glob
 import os
+import shlex
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -11,12 +13,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+import pandas as pd
+from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import Logger, WandbLogger
 
-from hpfilter_train.building import Section, build, require_choice, resolve
+from hpfilter_train.atomic import atomic_write
+from hpfilter_train.building import Section, build, resolve
+from hpfilter_train.checks import require_choice
 from hpfilter_train.errors import InputError
 from hpfilter_train.training.records import RunRecord
+from hpfilter_train.training.validation_plot import ValidationPlots
 
 # In seconds, unless the user has set wandb's init_timeout or finish_timeout. wandb would wait for ever to finish.
 START_LIMIT = 30.0
@@ -24,6 +31,8 @@ FINISH_LIMIT = 60.0
 # For wandb to close the run after its own limit.
 _GRACE = 30.0
 _OFFLINE_MODES = ("offline", "dryrun")
+# Plots of these data show nothing of the user's.
+_PUBLIC_DATA = ("hpfilter_train.data.load_sentinel2", "hpfilter_train.data.make_synthetic")
 
 
 @dataclass(frozen=True)
@@ -31,11 +40,11 @@ class Results:
     metrics: Mapping[str, float]
     plots: Sequence[Path]
     checkpoint: Path
+    errors: pd.DataFrame
 
 
 class Tracker(Protocol):
-    @property
-    def logger(self) -> Logger | None: ...
+    def attach(self, trainer: Trainer) -> None: ...
 
     def finish(self, record: RunRecord, results: Results | None) -> None:
         """A run that did not finish has no results."""
@@ -54,6 +63,9 @@ def start_tracker(section: Section | None, config: Section, record: RunRecord, f
 @dataclass(frozen=True)
 class _PlainTracker:
     logger: Logger | None
+
+    def attach(self, trainer: Trainer) -> None:
+        trainer.logger = self.logger
 
     def finish(self, record: RunRecord, results: Results | None) -> None:
         if self.logger is None:
@@ -100,6 +112,29 @@ class _TolerantLogger(WandbLogger):
             self._log_model = False
 
 
+class _StepKeeper(Callback):
+    """Lets a resumed run count on. Offline, no server tells wandb its last step, and an upload drops repeated ones."""
+
+    def __init__(self, logger: WandbLogger) -> None:
+        run = logger.experiment
+        self.logger = logger
+        self.path = Path(run.dir).parents[1] / f"step-{run.id}.txt"
+
+    def restore(self) -> None:
+        stored = self.path.read_text(encoding="utf-8") if self.path.exists() else ""
+        if stored.isdigit() and int(stored) > self.logger.experiment.step:
+            self.logger.experiment.log({}, step=int(stored), commit=False)
+
+    def save(self) -> None:
+        with atomic_write(self.path) as staged:
+            staged.write_text(str(self.logger.experiment.step), encoding="utf-8")
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # For a run that is killed, which repeats this epoch.
+        if trainer.is_global_zero:
+            self.save()
+
+
 class _WandbTracker:
     def __init__(self, section: Section, config: Section, record: RunRecord, folder: Path) -> None:
         mode = wandb_mode(section)
@@ -110,6 +145,9 @@ class _WandbTracker:
         os.environ["WANDB_DIR"] = str(self._options["save_dir"])
         self._log_model = section.get("log_model")
         require_choice("logger.log_model", self._log_model, (None, True, False, "all"))
+        plots = section.get("plots")
+        require_choice("logger.plots", plots, (None, True, False))
+        self._shows_data = config["data"]["_target_"] in _PUBLIC_DATA if plots is None else plots
         try:
             self.logger = self._start(mode)
         except wandb.Error as error:
@@ -121,10 +159,19 @@ class _WandbTracker:
             wandb.setup(wandb.Settings(silent=True))
             self.logger = self._start("offline")
         run = self.logger.experiment
+        self._steps = None if run.disabled or mode == "shared" else _StepKeeper(self.logger)
+        if self._steps is not None:
+            self._steps.restore()
         if run.offline:
-            print(f"wandb is offline. To upload this run: wandb login && wandb sync {Path(run.dir).parent}")
+            print(f"wandb is offline. To upload this run: wandb login && wandb sync {_files(run.dir, run.id)}")
         elif not run.disabled:
             print(f"wandb: {run.url}")
+
+    def attach(self, trainer: Trainer) -> None:
+        trainer.logger = self.logger
+        trainer.callbacks.insert(0, ValidationPlots(observations=self._shows_data))  # type: ignore[attr-defined]
+        if self._steps is not None:
+            trainer.callbacks.insert(0, self._steps)  # type: ignore[attr-defined]
 
     def _start(self, mode: str) -> WandbLogger:
         options = self._options | {"mode": mode}
@@ -142,16 +189,23 @@ class _WandbTracker:
         return logger
 
     def finish(self, record: RunRecord, results: Results | None) -> None:
+        import wandb
+
         run = self.logger.experiment
-        files = Path(run.dir).parent
+        files = _files(run.dir, run.id)
         limit = run.settings.finish_timeout or FINISH_LIMIT
-        run.summary.update({"status": record.status, "reason": record.reason, "unread": record.unread})
+        # A guard's reason names series and their values.
+        reason = record.reason if self._shows_data else None
+        run.summary.update({"status": record.status, "reason": reason, "unread": record.unread})
         problems = []
         if results is not None:
             # Logging an artifact waits for the server, outside wandb's own limit.
             problems.append(_try_within(limit, partial(self._log, results)))
-        # Without this, the next job of a sweep would log into the same run.
+        if self._steps is not None:
+            problems.append(_try_within(limit, self._steps.save))
         problems.append(_try_within(limit + _GRACE, partial(run.finish, exit_code=int(record.status != "finished"))))
+        # Also if wandb has hung in closing it: the next job of a sweep would log into the current run.
+        wandb.run = None
         if problem := next(filter(None, problems), None):
             print(f"Warning: wandb did not get all of the run ({problem}). Try: wandb sync {files}", file=sys.stderr)
 
@@ -159,19 +213,26 @@ class _WandbTracker:
         import wandb
 
         run = self.logger.experiment
-        plots = {f"plots/{plot.stem}": wandb.Image(str(plot)) for plot in results.plots}
+        plots = {f"plots/{plot.stem}": wandb.Image(str(plot)) for plot in results.plots if self._shows_data}
         self.logger.log_metrics({**results.metrics, **plots})  # type: ignore[dict-item]
-        wanted = not run.offline if self._log_model is None else self._log_model
-        if wanted and not run.disabled:
+        self.logger.log_table("test/errors", dataframe=results.errors)
+        if self._log_model and not run.disabled:
             name = self._options.get("checkpoint_name", f"model-{run.id}")
             run.log_artifact(str(results.checkpoint), name=name, type="model", aliases=["best"])
+
+
+def _files(run_dir: str, identity: str) -> str:
+    """What `wandb sync` takes, for a shell. A resumed run has a folder for each start."""
+    own = Path(run_dir).parent
+    earlier = sorted(set(own.parent.glob(f"offline-run-*-{glob.escape(identity)}")) - {own})
+    return shlex.join(map(str, [*earlier, own]))
 
 
 def _logger_options(section: Section, config: Section, record: RunRecord, folder: Path) -> dict[str, Any]:
     import wandb
 
     options: dict[str, Any] = {"id": record.id, "name": record.name, "group": record.sweep, "save_dir": folder}
-    options |= {key: value for key, value in section.items() if value is not None and key != "offline"}
+    options |= {key: value for key, value in section.items() if value is not None and key not in ("offline", "plots")}
     if "dir" in options:
         options["save_dir"] = options.pop("dir")
     for key in ("id", "name", "group", "project"):

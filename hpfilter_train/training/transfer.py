@@ -3,16 +3,20 @@
 from dataclasses import replace
 from pathlib import Path
 
+from hpfilter_train.data.categories import with_classes_of
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError
 from hpfilter_train.methods.kinds.estimates import encode_series
-from hpfilter_train.models.checkpoint import network_weights, read_checkpoint
 from hpfilter_train.models.reconstructor import Reconstructor
+from hpfilter_train.models.trained import network_weights
+from hpfilter_train.stored.checkpoint import read_checkpoint
+from hpfilter_train.stored.trust import Trust
 
 
 def in_order_of(profile: Profile, series: Series, *, by_position: bool = False) -> Series:
     """`series` with the profile's channels and covariates. With `by_position`, as many of other names will do."""
+    series = with_classes_of(profile.covariate_names, series)
     channels = _columns("channels", profile.quantities.names, series.channels, by_position)
     covariates = _columns("covariates", profile.covariate_names, series.covariate_names, by_position)
     if channels != list(range(len(series.channels))):
@@ -47,13 +51,23 @@ def _columns(role: str, wanted: tuple[str, ...], names: tuple[str, ...], by_posi
 
 
 def continued_profile(earlier: Profile, new: Profile) -> Profile:
-    """The new data's names, scales and step, with the calendar features and members that the earlier weights expect."""
-    return replace(new, periods=earlier.periods, seasonal=earlier.seasonal, members=earlier.members)
+    """The new data's names, scales and step, with the features that the earlier weights expect."""
+    return replace(
+        new,
+        periods=earlier.periods,
+        seasonal=earlier.seasonal,
+        blank_features=earlier.blank_features,
+        has_baseline=earlier.has_baseline,
+        knees=(new.knees or earlier.knees) if earlier.has_baseline else (),
+        stations=earlier.has_baseline and new.stations,
+        steps_per_day=earlier.steps_per_day and (new.steps_per_day or earlier.steps_per_day),
+        record_steps=earlier.record_steps and (new.record_steps or earlier.record_steps),
+    )
 
 
 def load_weights(network: Reconstructor, path: Path) -> None:
     try:
-        network.load_state_dict(network_weights(read_checkpoint(path)))
+        network.load_state_dict(network_weights(read_checkpoint(path, Trust(), builds=())))
     except RuntimeError as error:
         first_misfit = str(error).splitlines()[1].strip()
         raise InputError(

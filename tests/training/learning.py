@@ -20,9 +20,13 @@ def assert_trained(folder):
     checkpoint = checkpoint_of(folder)
     config = checkpoint["config"]
     data = ReconstructionData.from_config(config)
-    batches = [data.training_batch(index) for index in range(min(3, checkpoint["global_step"]))]
+    batches = [data.train_dataloader().dataset[index] for index in range(min(3, checkpoint["global_step"]))]
     torch.manual_seed(config["seed"])
     module = ReconstructionModule.from_config(config, data.profile)
+
+    # A coupled head's start is fitted before the first step, and kept in buffers.
+    buffers = dict(module.named_buffers())
+    module.load_state_dict({name: one for name, one in checkpoint["state_dict"].items() if name in buffers}, False)
 
     @torch.no_grad()
     def loss():

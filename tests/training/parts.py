@@ -6,6 +6,7 @@ from lightning.pytorch import Callback
 from torch import nn
 from torchmetrics import MaxMetric
 
+from hpfilter_train.models import Reconstruction
 from tests.helpers import station
 
 
@@ -31,6 +32,19 @@ class ExactWindow(nn.Module):
 
     def forward(self, features, times, lengths):
         return self.mix(self.embed(features).mT).mT
+
+
+class OwnHead(nn.Module):
+    """Its objective pulls `offset` to 1, which the run's loss would never do."""
+
+    def __init__(self, width, channels, **_):
+        super().__init__()
+        self.predict = nn.Linear(width, channels)
+        self.offset = nn.Parameter(torch.zeros(()))
+
+    def forward(self, encoded, batch):
+        values = batch["linear"] + 0.01 * self.predict(encoded)
+        return Reconstruction(values, loss=values.square().mean() + (self.offset - 1) ** 2)
 
 
 class LaplaceLoss(nn.Module):

@@ -46,7 +46,7 @@ def test_loading_never_imports_what_a_checkpoint_names(tmp_path, target):
 
 def test_truncated_newer_and_foreign_files_are_told_apart(tmp_path):
     (tmp_path / "cut").write_bytes((STORED / "conv_auto.ckpt").read_bytes()[:3000])
-    torch.save({"format_version": 3}, tmp_path / "newer")
+    torch.save({"format_version": 4}, tmp_path / "newer")
     torch.save({"state_dict": {}}, tmp_path / "foreign")
     for name, message in (("cut", "truncated"), ("newer", "Upgrade"), ("foreign", "not written by")):
         with pytest.raises(InputError, match=message):

@@ -8,9 +8,7 @@ import pandas as pd
 import pytest
 import torch
 
-from hpfilter_train import load_model
 from hpfilter_train.cli.train import main
-from hpfilter_train.errors import InputError
 from hpfilter_train.io import published
 from tests.helpers import ROOT, SYNTHETIC, cube, station, train
 from tests.training.learning import assert_trained
@@ -28,6 +26,8 @@ OPTIONS = [
     if group not in ("experiment", "data", "sweep")
 ]
 OPTIONS.remove("trainer=ddp")
+# It needs months of data, as the experiments etth1 and beijing have them.
+OPTIONS.remove("split=time")
 pytestmark = pytest.mark.usefixtures("without_plots")
 
 
@@ -37,6 +37,8 @@ def data_for(experiment, folder):
     match experiment:
         case "sentinel2" | "variational":
             return ["data.max_series=8"]
+        case "records":
+            return ["data.max_series=40"]
         case "synthetic":
             return SYNTHETIC
         case "satellite":
@@ -135,6 +137,18 @@ def test_debug_profile_writes_the_profile(tmp_path):
         ("callbacks.loss.action=panic", "stop, skip, warn"),
         ("scheduler=step scheduler.interval=day", "step, epoch"),
         ("init=nowhere", "nowhere does not exist"),
+        ("+optimiser.lr=0.5", "Nothing reads optimiser.lr (did you mean optimizer.lr?)"),
+        ("+ckpt_path=a +trainer.logger=true", "ckpt_path (did you mean resume=RUN or init=RUN?), trainer.logger"),
+        ("+schedule._target_=a.B", "scheduler._target_"),
+        ("~seed", "The config has no seed."),
+        ("~loss", "The config has no loss."),
+        ("~data.window", "The config has no data.window."),
+        ("~trainer.max_steps", "The config has no trainer.max_steps."),
+        ("encoder.width=100000", "encoder.width is 100000, but the limit is 4096"),
+        ("encoder.width=4096 encoder.depth=100", "1,000,000,000 weights"),
+        ("encoder.growth=1000 encoder.depth=4", "encoder.growth=1000"),
+        ("data.batch_size=100000000", "data.batch_size is 100000000"),
+        ("experiment=synthetic data.length=100000000", "data.length=100000000"),
         ("seed=0,1", "--multirun"),
         ("resume=nowhere", "nowhere/run.json"),
         ("--config-dir mine", "name of a built-in config"),
@@ -150,29 +164,3 @@ def test_a_mistake_gets_one_message_and_leaves_no_run(tmp_path, capsys, monkeypa
     assert message in error
     assert error.count("Error:") == 1
     assert not list(tmp_path.glob("runs/*/*"))
-
-
-def test_the_manual_s_own_experiment_encoder_and_callback_work(tmp_path, monkeypatch, capsys):
-    for block in (ROOT / "docs" / "extending.md").read_text().split("```")[1::2]:
-        language, first, *lines = block.splitlines()
-        if language in ("python", "yaml"):
-            named = next(line for line in (first, *lines) if line.startswith("# my"))
-            (path := tmp_path / named[2:]).parent.mkdir(parents=True, exist_ok=True)
-            path.write_text("\n".join([first, *lines]))
-    monkeypatch.syspath_prepend(tmp_path)
-    assert (
-        main(
-            [
-                f"--config-dir={tmp_path / 'my_configs'}",
-                "experiment=mine",
-                "logger=none",
-                "trainer.max_steps=2",
-                f"hydra.run.dir={tmp_path / 'run'}",
-            ]
-        )
-        == 0
-    )
-    assert "Validation MAE" in capsys.readouterr().out
-    with pytest.raises(InputError, match="--trust my_parts"):
-        load_model(tmp_path / "run")
-    assert type(load_model(tmp_path / "run", trust="my_parts").network.encoder).__name__ == "StepEncoder"

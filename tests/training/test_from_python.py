@@ -73,7 +73,7 @@ def test_a_path_a_frame_an_array_and_an_xarray_object_give_the_same_batches(tmp_
     first, *others = (next(iter(data.train_dataloader())) for data in modules)
     for other in others:
         torch.testing.assert_close(other, first)
-    assert len(ReconstructionData(cube(), quality="SCL", clear=[4, 5], max_series=9).task.sampler.series) == 9
+    assert len(ReconstructionData(cube(), quality="SCL", clear=[4, 5], max_series=9).task.windows.series) == 9
 
 
 def test_an_angle_is_learned_on_the_circle_and_predicted_in_degrees(tmp_path):
@@ -81,7 +81,7 @@ def test_an_angle_is_learned_on_the_circle_and_predicted_in_degrees(tmp_path):
     truth = (20 * np.sin(np.arange(400) / 9)) % 360
     frame["wind"] = np.where(np.arange(400) % 7 == 3, np.nan, truth)
     data = ReconstructionData(frame, kind={"wind": "angle"}, **SMALL)
-    hidden = data.training_batch(0)["hidden"]
+    hidden = next(iter(data.train_dataloader()))["hidden"]
     assert hidden[..., 1].any()
     assert hidden[..., 1].equal(hidden[..., 2]), "a visible sine would give the hidden cosine away"
     module, trainer = ReconstructionModule.for_data(data), trainer_in(tmp_path, max_epochs=1)
@@ -140,7 +140,7 @@ def test_a_dataset_is_streamed_and_its_held_out_series_never_train(tmp_path, sma
     torch.manual_seed(0)
     data = ReconstructionData(kind(120), split=SeriesSplit(), **SMALL)
     held_out = {*data.task.validation.series.ids, *data.task.test.series.ids}
-    batches = [data.training_batch(index) for index in range(60)]
+    batches = [data.train_dataloader().dataset[index] for index in range(60)]
     trained = {int(data.series_label(row)) for batch in batches for row in batch["series"].tolist()}
     assert len(held_out) > 5
     assert len(trained) > 80

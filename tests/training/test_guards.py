@@ -63,6 +63,7 @@ def standardised(values):
             2400 + 800 * NORMAL,
             r"not normalised.*mean 2\d{3}, standard deviation \d{3}.*\|mean\| ≤ 3.*normalize='standard'",
         ),
+        (5 + NORMAL, "max_mean"),
         (50 * NORMAL, "max_"),
         (0.1 + 0.02 * NORMAL, "min_std"),
         (standardised(np.where(RNG.random(4000) < 0.05, -9999, 20 + 5 * NORMAL)), "missing"),
@@ -95,6 +96,53 @@ def test_ordinary_channels_raise_no_alarm(channel):
     assert fit(NormalizationGuard(), Regression(), batches(channel), batches(channel)).global_step == 20
 
 
+class Anything(LightningModule):
+    """Takes any batch. Its loss at each step is the next of `losses`."""
+
+    def __init__(self, losses=(1.0,) * 20):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.zeros(()))
+        self.losses = losses
+
+    def training_step(self, batch, index):
+        return 0 * self.weight + self.losses[index]
+
+    def validation_step(self, batch):
+        pass
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters())
+
+
+def test_only_observed_cells_are_judged():
+    observed = torch.tensor(RNG.random((2000, 2)) < 0.5)
+    values = torch.tensor(NORMAL.reshape(2000, 2)).where(observed, -9999)
+    assert fit(NormalizationGuard(), Anything(), [{"values": values, "observed": observed}]).global_step == 1
+    with pytest.raises(GuardError, match="-9999"):
+        fit(NormalizationGuard(), Anything(), [{"values": values}])
+
+
+def test_the_channel_is_found_on_its_axis():
+    values = torch.tensor(NORMAL.reshape(20, 4, 50)) + torch.tensor([0, 0, 8, 0])[:, None]
+    with pytest.raises(GuardError, match=r"Channel 2 .*mean (7\.9|8\.0)"):
+        fit(NormalizationGuard(channel_axis=1), Anything(), [values])
+
+
+def test_one_infinity_is_found_in_a_batch_too_large_to_keep():
+    large = torch.tensor(np.tile(NORMAL, 100))
+    large[8] = torch.inf
+    with pytest.raises(GuardError, match="1 infinite values in the validation"):
+        fit(NormalizationGuard(), Anything(), [torch.tensor(NORMAL)], [large])
+
+
+@pytest.mark.parametrize("stage", ["training", "validation"])
+def test_a_later_batch_is_checked_too(stage):
+    # Lightning's sanity check sees only the first two validation batches.
+    late = batches()[:2] + batches(2400 + 800 * NORMAL)[:2]
+    with pytest.raises(GuardError, match=f"not normalised in (the )?{stage}"):
+        fit(NormalizationGuard(), Anything(), *((late, batches()) if stage == "training" else (batches(), late)))
+
+
 def test_raw_reflectance_stops_the_bundled_run(tmp_path, capsys):
     assert train(tmp_path, "data.max_series=20", "data.normalize=none") == 1
     assert "Channel 'B3' is not normalised" in capsys.readouterr().err
@@ -121,6 +169,7 @@ def at_step_15(change):
         (lambda loss, _: loss * torch.nan, "loss is NaN"),
         (lambda loss, _: loss * torch.inf, "loss is infinite"),
         (lambda loss, _: -loss, "outside the allowed 0 to 1e\\+06"),
+        (lambda loss, _: loss + 2e6, "outside the allowed 0 to 1e\\+06"),
         (lambda loss, _: loss * 1000, "spiked"),
         (lambda loss, module: loss + (module.layers[2].bias * 0).sqrt().sum(), "gradient of layers.2.bias"),
     ],
@@ -154,6 +203,39 @@ def test_skipping_equals_leaving_the_batches_out_up_to_the_limit(tmp_path):
     torch.testing.assert_close(module.state_dict(), healthy.state_dict(), rtol=0, atol=0)
     with pytest.warns(RuntimeWarning), pytest.raises(GuardError, match="max_skips=2"):
         fit(LossGuard(action="skip", max_skips=2), Regression(), spoiled(0, 1, 5), folder=tmp_path)
+
+
+def test_the_limit_holds_for_each_accumulated_batch(tmp_path):
+    with pytest.raises(GuardError, match="The loss is 3, outside"):
+        fit(LossGuard(max_loss=2), Anything([1, 3, 1, 1]), batches()[:4], folder=tmp_path, accumulate_grad_batches=4)
+
+
+def test_a_loss_around_zero_is_no_spike():
+    assert fit(LossGuard(), Anything([-1, 0, 1] * 6 + [2, 0]), batches()).global_step == 20
+
+
+def test_a_resumed_guard_remembers_the_losses_and_the_skips(tmp_path):
+    first, resumed = LossGuard(action="skip", max_skips=1), LossGuard(action="skip", max_skips=1)
+    with pytest.warns(RuntimeWarning, match="skipped"):
+        fit(first, Anything([np.nan] + [1] * 19), batches(), folder=tmp_path)
+    resumed.load_state_dict(first.state_dict())
+    with pytest.raises(GuardError, match=r"spiked.*max_skips=1"):
+        fit(resumed, Anything([1000]), batches()[:1], folder=tmp_path)
+
+
+def test_examining_a_step_repeats_its_random_numbers_and_leaves_no_trace(tmp_path):
+    drawn = []
+
+    def spike(loss, _):
+        drawn.append(float(torch.rand(())))
+        return loss * 1000
+
+    watched, unwatched = at_step_15(spike), at_step_15(lambda loss, _: loss * 1000)
+    with pytest.warns(RuntimeWarning, match="spiked"):
+        fit(LossGuard(action="warn"), watched, batches(), folder=tmp_path)
+    fit(LossGuard(spike=None), unwatched, batches())
+    assert drawn == [drawn[0]] * 2
+    torch.testing.assert_close(watched.state_dict(), unwatched.state_dict(), rtol=0, atol=0)
 
 
 def test_warning_goes_on(tmp_path):

@@ -70,15 +70,12 @@ def test_resuming_is_exact(tmp_path, overrides):
         assert checkpoint_of(tmp_path / "cut")["optimizer_states"][0]["param_groups"][0]["lr"] == 0.003 / 8
 
 
-def test_settings_that_nothing_reads_are_named_at_the_start_and_beside_the_results(tmp_path, capsys):
-    idle = ["+schedule._target_=a.B", "+ckpt_path=x.ckpt", "+model.depth=3", "+trainer.logger=true", "loss=l2"]
-    assert train(tmp_path, *SYNTHETIC, *idle, "head=variational", "+width=8", "encoder.width=${width}") == 0
+def test_settings_that_another_choice_puts_out_of_use_are_named_beside_the_results(tmp_path, capsys):
+    assert train(tmp_path, *SYNTHETIC, "loss=l2", "head=variational", "+width=8", "encoder.width=${width}") == 0
     printed = capsys.readouterr()
     assert hpfilter("compare", tmp_path) == 0
     for text in (printed.err, printed.out.partition("On the hidden test cells")[2], capsys.readouterr().out):
-        (warning,) = (line for line in text.splitlines() if "Nothing reads" in line)
-        assert all(override.lstrip("+").partition("=")[0] in warning for override in idle)
-        assert "width" not in warning
+        assert "result: loss (the variational head trains on its own bound)." in " ".join(text.split())
 
 
 def test_a_loss_s_parameters_are_optimised_saved_and_loaded(tmp_path):

@@ -19,7 +19,7 @@ from tests.training.learning import assert_same_weights, assert_trained
 
 def wandb_run(folder, view):
     (run,) = folder.glob("wandb/offline-run-*")
-    command = [sys.executable, "-m", "wandb", "leet", view, run]
+    command = [sys.executable, "-m", "wandb", "leet", view, "--keys", "*", run]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
     return json.loads(done.stdout)
 
@@ -43,7 +43,7 @@ def test_a_run_writes_its_folder_table_and_wandb_run(tmp_path, capsys):
     assert history["step"].tolist() == [3, 6]
     assert len(list(tmp_path.glob("plots/*.png"))) == 3
     checkpoint = torch.load(tmp_path / "checkpoints" / "best.ckpt", weights_only=True)
-    assert (checkpoint["format_version"], checkpoint["config"]["name"]) == (2, "synthetic")
+    assert (checkpoint["format_version"], checkpoint["config"]["name"]) == (3, "synthetic")
     assert checkpoint["profile"]["channels"] == ["channel0", "channel1"]
     logged = json.dumps(wandb_run(tmp_path, "summary"))
     wanted = ("baseline/linear/mae", "val/log10_alpha", "train/loss", "reconstruction0", "commit", "ConvEncoder")

@@ -39,7 +39,9 @@ def test_a_grid_gives_a_wandb_run_for_each_job_and_can_be_compared(tmp_path, cap
     stored = next(folder.glob("3/wandb/offline-run-*/*.wandb")).read_bytes()
     assert all(text.encode() in stored for text in (f"sweeps/{folder.name}", "optimizer.lr=0.01,seed=1"))
 
-    assert hpfilter("compare", tmp_path, "--csv", tmp_path / "runs.csv", "--plot", tmp_path / "curves.png") == 0
+    assert (
+        hpfilter("compare", tmp_path, "--test", "--csv", tmp_path / "runs.csv", "--plot", tmp_path / "curves.png") == 0
+    )
     printed, table = capsys.readouterr().out, pd.read_csv(tmp_path / "runs.csv")
     errors = pd.Series([read_json(folder / job / "metrics.json")["test/mae"] for job in "23"])
     assert all(
