@@ -1,10 +1,14 @@
 """Writes that either complete or leave their targets as they were."""
 
 import errno
+import fcntl
 import os
 import secrets
 import shutil
+import socket
 import tempfile
+import time
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -13,6 +17,9 @@ from hpfilter_train.errors import InputError
 
 # A hidden name holds this much of its target's, so that it stays within the longest name that is allowed.
 _NAME_LENGTH = 40
+_STAGING = ".hpfilter-staging-"
+# A job locks its folder at once, and another machine's lock may not be visible here.
+_SECONDS_TO_LOCK, _SECONDS_OF_LONGEST_JOB = 60, 14 * 86400
 
 
 @contextmanager
@@ -35,15 +42,45 @@ def atomic_write(target: Path) -> Iterator[Path]:
 
 @contextmanager
 def staging(target: Path, parent: Path) -> Iterator[Path]:
-    """A temporary folder in `parent`, since a rename is atomic only within one file system."""
+    """A temporary folder in `parent`, since a rename is atomic only within one file system.
+
+    Those that killed jobs have left there are removed.
+    """
+    own_mark = f"{_STAGING}{zlib.crc32(socket.gethostname().encode()):08x}-"
     try:
-        with tempfile.TemporaryDirectory(prefix=f".{target.name[:_NAME_LENGTH]}.", dir=parent) as folder:
-            yield Path(folder)
+        for old in parent.glob(f".*{_STAGING}*"):
+            _remove_if_abandoned(old, is_from_here=own_mark in old.name)
+        prefix = f".{target.name[:_NAME_LENGTH]}{own_mark}"
+        with ExitStack() as held:
+            folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix=prefix, dir=parent)))
+            with suppress(OSError):
+                held.enter_context(locked(folder))
+            yield folder
     except OSError as error:
         raise InputError(
             f"Cannot write {target}: {error.strerror or error}. "
             "Check that the folder exists, is writable and has free space."
         ) from error
+
+
+@contextmanager
+def locked(folder: Path, wait: bool = False) -> Iterator[None]:
+    """Raises OSError if another job holds the lock, which leaves no file and ends with its process."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _remove_if_abandoned(folder: Path, is_from_here: bool) -> None:
+    with suppress(OSError):
+        age = time.time() - folder.stat().st_mtime
+        was_locked = age > _SECONDS_TO_LOCK or any(folder.iterdir())
+        if (is_from_here and was_locked) or age > _SECONDS_OF_LONGEST_JOB:
+            with locked(folder):
+                shutil.rmtree(folder)
 
 
 def move_into_place(targets: Mapping[Path, Path], stale: Sequence[Path] = ()) -> None:

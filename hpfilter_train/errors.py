@@ -1,6 +1,7 @@
 """The error that bad input raises, and how a message names an option in its caller's terms."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -52,7 +53,7 @@ def spelled(option: str, value: object = None, *, section: str = "data") -> str:
     ...     with called_by(caller):
     ...         print(spelled("bad_bits", "3,5"), spelled("smooth", True))
     --bad-bits 3,5 --smooth
-    data.bad_bits=3,5 data.smooth=True
+    data.bad_bits='[3,5]' data.smooth=True
     bad_bits='3,5' smooth=True
     """
     caller = current_caller()
@@ -60,13 +61,23 @@ def spelled(option: str, value: object = None, *, section: str = "data") -> str:
         return option if value is None else f"{option}={value!r}"
     if caller is Caller.CONFIG:
         key = f"{section}.{option}" if section else option
-        return key if value is None else f"{key}={_for_a_shell(value)}"
+        return key if value is None else f"{key}={shlex.quote(_for_hydra(str(value)))}"
     flag = "--" + option.replace("_", "-")
     if value is None or value is True:
         return flag
-    return f"{flag} {_for_a_shell(value)}"
+    # A value that starts with a dash would pass for a flag, unless it is a number.
+    joint = "=" if re.match(r"-(?!\.?\d)", str(value)) else " "
+    return f"{flag}{joint}{shlex.quote(str(value))}"
 
 
-def _for_a_shell(value: object) -> str:
-    text = str(value)
-    return text if re.fullmatch(r"[\w.,:=%/+-]+", text) else repr(text)
+def spelled_together(**options: object) -> str:
+    """Several options that are to be pasted as one."""
+    joint = ", " if current_caller() is Caller.PYTHON else " "
+    return joint.join(spelled(option, value) for option, value in options.items())
+
+
+def _for_hydra(text: str) -> str:
+    """Bare commas would start a sweep, and most other signs are a syntax error."""
+    if not re.fullmatch(r"[\w.:%/+-]+(,[\w.:%/+-]+)*", text, re.ASCII):
+        return '"' + text.replace('"', '\\"') + '"'
+    return f"[{text}]" if "," in text else text

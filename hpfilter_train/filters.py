@@ -26,13 +26,17 @@ class CycleTrend(NamedTuple):
 
 
 def hpfilter(x: Data | ArrayLike, lamb: float = 1600, *, one_sided: bool = False) -> CycleTrend:
-    """`(cycle, trend)` in the type of `x`, whose rows are evenly spaced steps and whose columns are series.
+    """The Hodrick–Prescott filter. It takes the rows of `x` as evenly spaced steps, and its columns as series.
+
+    It returns `(cycle, trend)` in the type of `x`.
 
     Args:
         x: NaN, NA and masked cells are gaps. The trend runs through them, and the cycle has the same gaps.
         lamb: The stiffness of the trend: 1600 is usual for quarters, 6.25 for years and 129600 for months.
         one_sided: Estimate each step from it and the steps before it alone.
 
+    >>> import pandas as pd
+    >>> from hpfilter_train.filters import hpfilter
     >>> gdp = pd.Series([100, 102, None, 106, 108], pd.period_range("2020Q1", periods=5, freq="Q"), name="gdp")
     >>> cycle, trend = hpfilter(gdp)
     >>> trend.name, trend.round(6).tolist()

@@ -16,15 +16,15 @@ QUICK = [
     *("trainer=cpu", "trainer.max_epochs=2", "trainer.enable_progress_bar=false", "logger=none"),
     *("data.steps_per_epoch=3", "data.batch_size=4", "encoder.width=8"),
 ]
-ON_THE_BLEND = {"experiment=sensors", "experiment=satellite", "experiment=sentinel2"}
+STACKED = {"experiment=sensors", "experiment=satellite", "experiment=sentinel2"}
 SYNTHETIC = ["experiment=synthetic", "data.series=12", "data.length=40", "data.channels=2"]
 
 
 def arguments(*overrides):
     """Later overrides replace earlier ones of the same key."""
-    # One round of the blend is enough to run all of its code.
+    # One fold of the blend is enough to run all of its code.
     named = {str(one) for one in overrides if str(one).startswith("experiment=")}
-    rounds = ["data.blend_rounds=1"] if named <= ON_THE_BLEND else []
+    rounds = ["data.blend_rounds=1"] if named <= STACKED else []
     return list({str(one).partition("=")[0]: str(one) for one in (*QUICK, *rounds, *overrides)}.values())
 
 

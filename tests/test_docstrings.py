@@ -1,17 +1,16 @@
-"""The examples in the package's docstrings run, and every public name has one."""
+"""Every public name has an example that runs as pasted into a fresh Python, and the private examples run too."""
 
 import doctest
 import importlib
+import tempfile
 
 import pytest
-import torch
 
-from hpfilter_train.data import make_synthetic
-from hpfilter_train.data.profile import Profile
-from hpfilter_train.models.features import describe
-from hpfilter_train.models.reconstructor import example_batch
-from tests.helpers import ROOT, station
+from tests.helpers import ROOT
 
+PACKAGES = ["", ".data", ".filters", ".methods", ".models", ".solver", ".training"]
+MODULES = [importlib.import_module(f"hpfilter_train{package}") for package in PACKAGES]
+PUBLIC = {f"{module.__name__}.{name}": getattr(module, name) for module in MODULES for name in module.__all__}
 WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
     for path in sorted((ROOT / "hpfilter_train").rglob("*.py"))
@@ -19,26 +18,26 @@ WITH_EXAMPLES = [
 ]
 
 
-def head_inputs(series, steps, channels, width):
-    profile = Profile.fit(make_synthetic(series, steps, channels), steps)
-    return torch.zeros(series, steps, width), describe(example_batch(profile, series, steps), profile)
+def failures(tests):
+    runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS)
+    return sum(runner.run(test).failed for test in tests)
 
 
-@pytest.mark.parametrize("package", ["", ".data", ".filters", ".methods", ".models", ".training"])
-def test_every_public_name_has_an_example(package):
-    module = importlib.import_module(f"hpfilter_train{package}")
-    assert [name for name in module.__all__ if ">>>" not in (getattr(module, name).__doc__ or "")] == []
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_example_runs_as_pasted(name, tmp_path, monkeypatch):
+    current = tmp_path / "current"
+    current.mkdir()
+    monkeypatch.chdir(current)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert ">>>" in (PUBLIC[name].__doc__ or "")
+    assert failures(doctest.DocTestFinder().find(PUBLIC[name], globs={})) == 0
+    assert list(current.iterdir()) == [], "an example must not write over the reader's own files"
 
 
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
-def test_the_examples_run(name, request, tmp_path, monkeypatch):
+def test_the_private_examples_run_in_their_module(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    module = importlib.import_module(name)
-    given = {"station": station(), "head_inputs": head_inputs}
-    if any(
-        "run_folder" in example.source for test in doctest.DocTestFinder().find(module) for example in test.examples
-    ):
-        given["run_folder"] = request.getfixturevalue("station_run")
-    outcome = doctest.testmod(module, extraglobs=given, optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS)
-    assert outcome.attempted > 0
-    assert outcome.failed == 0
+    public = tuple(f"{one.__module__}.{one.__name__}." for one in PUBLIC.values())
+    tests = doctest.DocTestFinder().find(importlib.import_module(name))
+    assert any(test.examples for test in tests)
+    assert failures(test for test in tests if not f"{test.name}.".startswith(public)) == 0

@@ -4,6 +4,8 @@ import re
 import shutil
 import subprocess
 import sys
+from graphlib import CycleError, TopologicalSorter
+from importlib.util import resolve_name
 
 import pytest
 import torch
@@ -11,16 +13,58 @@ import torch
 from hpfilter_train.solver import native
 from tests.helpers import ROOT, arguments, hpfilter
 
-# What each folder may import.
+# The folders that each may import.
 LAYERS = {
     "solver": set(),
     "data": set(),
     "io": {"data"},
     "methods": {"solver", "data"},
     "models": {"solver", "data", "methods"},
-    "filling": {"solver", "data", "io", "methods", "models"},
-    "training": {"solver", "data", "io", "methods", "models", "filling"},
+    "stored": {"solver", "data", "methods", "models"},
+    "filling": {"solver", "data", "methods", "models", "stored", "io"},
+    "training": {"solver", "data", "methods", "models", "stored", "io", "filling"},
+    "cli": {"solver", "data", "methods", "models", "stored", "io", "filling", "training"},
 }
+# Where the libraries of training may be imported.
+USERS = {
+    "lightning": {"training", "cli"},
+    "wandb": {"training", "cli"},
+    "hydra": {"building", "models", "stored", "training", "cli"},
+}
+
+
+def imports_of(package):
+    """The modules that each module imports anywhere: also in a function, or only for its types."""
+    paths = {path.relative_to(package.parent).with_suffix(""): path for path in package.rglob("*.py")}
+    modules = {".".join(name.parts).removesuffix(".__init__"): name for name in paths}
+    imports = {module: set() for module in modules}
+    for module, name in modules.items():
+        for node in ast.walk(ast.parse(paths[name].read_text())):
+            if isinstance(node, ast.Import):
+                imports[module] |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                source = resolve_name("." * node.level + (node.module or ""), ".".join(name.parent.parts))
+                members = (f"{source}.{alias.name}" for alias in node.names)
+                imports[module] |= {member if member in modules else source for member in members}
+    return imports
+
+
+def ring_in(imports):
+    try:
+        TopologicalSorter(imports).prepare()
+    except CycleError as error:
+        return error.args[1]
+    return []
+
+
+def layer_of(module):
+    """The folder, or the file at the top of the package."""
+    return module.partition(".")[2].partition(".")[0]
+
+
+@pytest.fixture(scope="module")
+def imports():
+    return imports_of(ROOT / "hpfilter_train")
 
 
 def python(script, **variables):
@@ -31,16 +75,33 @@ def python(script, **variables):
     return done.stdout
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_run_one_way(layer):
-    modules = set()
-    for path in (ROOT / "hpfilter_train" / layer).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                modules |= {f"{getattr(node, 'module', '')}.{alias.name}".strip(".") for alias in node.names}
-    ours = {name.split(".")[1] for name in modules if name.startswith("hpfilter_train.")}
-    assert ours & {*LAYERS, "cli"} <= {layer, *LAYERS[layer]}
-    assert layer == "training" or not {name.split(".")[0] for name in modules} & {"lightning", "wandb", "hydra"}
+def test_no_files_import_each_other(imports):
+    assert ring_in(imports) == []
+
+
+def test_a_ring_is_found_through_types_functions_and_relative_imports(tmp_path):
+    sources = {"a": "if TYPE_CHECKING: from p.b import B", "b": "def f(): import p.c", "c": "from . import a"}
+    (tmp_path / "p").mkdir()
+    for name, source in sources.items():
+        (tmp_path / "p" / f"{name}.py").write_text(source)
+    assert set(ring_in(imports_of(tmp_path / "p"))) == {"p.a", "p.b", "p.c"}
+
+
+def test_imports_run_one_way(imports):
+    assert {layer_of(module) for module in imports if module.count(".") > 1} <= LAYERS.keys()
+    upward = []
+    for module, names in imports.items():
+        if (layer := layer_of(module)) in LAYERS:
+            forbidden = LAYERS.keys() - {layer, *LAYERS[layer]}
+            upward += [(module, name) for name in names & imports.keys() if layer_of(name) in forbidden]
+    assert upward == []
+
+
+@pytest.mark.parametrize("library", USERS)
+def test_filling_needs_no_library_of_training(imports, library):
+    users = [module for module, names in imports.items() if library in {name.split(".")[0] for name in names}]
+    assert users
+    assert [module for module in users if layer_of(module) not in USERS[library]] == []
 
 
 def test_the_product_imports_no_test_tools():
@@ -58,7 +119,7 @@ def test_help_does_not_import_torch():
     assert python(script).splitlines()[-1] == "False"
 
 
-@pytest.mark.parametrize("modules", ["hpfilter_train, torch", "torch, hpfilter_train"])
+@pytest.mark.parametrize("modules", ["hpfilter_train.solver, torch", "torch, hpfilter_train"])
 def test_importing_the_package_registers_the_ops_that_an_export_needs(modules):
     assert python(f"import {modules}; print(torch.ops.hpfilter.solve)").strip() == "hpfilter.solve"
 

@@ -31,7 +31,7 @@ def _with_negative_values(arguments: Sequence[str]) -> list[str]:
     """argparse would take the value in `--missing -9999,-999` for a flag."""
     joined: list[str] = []
     for argument in arguments:
-        if joined and re.fullmatch("--[a-z-]+", joined[-1]) and re.match(r"-(\.?\d|inf)", argument):
+        if joined and re.fullmatch("--[a-z-]+", joined[-1]) and re.match(r"-(\.?\d|inf|--)", argument):
             joined[-1] += f"={argument}"
         else:
             joined.append(argument)
@@ -49,6 +49,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except MemoryError:
         print("Error: The data do not fit in memory. Split the table, or store it as a cube.", file=sys.stderr)
+        return 1
+    except RuntimeError as error:
+        import torch  # here, so that `--help` need not wait for it
+
+        if not isinstance(error, torch.OutOfMemoryError):
+            raise
+        print("Error: The GPU ran out of memory. Free it of other work, or use --device cpu.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

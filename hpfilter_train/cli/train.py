@@ -4,11 +4,13 @@ import glob
 import logging
 import math
 import os
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import hydra
 from hydra.conf import HydraConf
@@ -22,28 +24,56 @@ from hpfilter_train.cli import configuration
 from hpfilter_train.cli.importing import import_quickly
 from hpfilter_train.cli.mistakes import message_for
 from hpfilter_train.cli.signals import INTERRUPTED, terminating
-from hpfilter_train.cli.unread import unread_settings, warning_about
+from hpfilter_train.cli.unread import idle_overrides, refuse_unread, require_complete, warning_about
 from hpfilter_train.errors import Caller, InputError, called_by
 from hpfilter_train.training import cluster
+from hpfilter_train.training.folder import record_failure
+from hpfilter_train.training.limits import require_within_limits
 from hpfilter_train.training.parts import CONFIGS
-from hpfilter_train.training.records import RunRecord
+from hpfilter_train.training.records import RunRecord, current_versions
+
+_MISTAKES = (InputError, HydraException, OmegaConfBaseException)
 
 
 def _run_job(composed: DictConfig) -> float | None:
     """Returns the validation MAE, which is what a sweep minimises."""
     context = HydraConfig.get()
+    folder = Path(context.runtime.output_dir)
+    record = _new_record(context)
     try:
         # Here, since a launcher runs this function in another process.
         with called_by(Caller.CONFIG):
-            return _train(_plan_job(composed, context), context)
-    except InputError as error:
+            return _train(_plan_job(composed, context, record), context)
+    except Exception as error:
         if context.mode == RunMode.MULTIRUN:
-            print(f"Job {context.job.num} failed: {error}", file=sys.stderr)
+            reason = message_for(error) if isinstance(error, _MISTAKES) else repr(error)
+            print(f"Job {context.job.num} failed: {reason}", file=sys.stderr)
+            record_failure(folder, record, _as_written(composed), reason)
         raise
     finally:
         # Hydra has made the folder, even for a mistake or for a rank that writes nothing.
         with suppress(OSError):
-            Path(context.runtime.output_dir).rmdir()
+            folder.rmdir()
+
+
+def _as_written(composed: DictConfig) -> configuration.Config:
+    return cast(configuration.Config, OmegaConf.to_container(composed))
+
+
+def _overrides(context: HydraConf) -> list[str]:
+    return cast(list[str], OmegaConf.to_container(context.overrides.task))
+
+
+def _new_record(context: HydraConf) -> RunRecord:
+    command = [str(context.job.config_name), *_overrides(context)]
+    experiment = context.runtime.choices.get("experiment")
+    return RunRecord(
+        name=context.job.override_dirname or (f"experiment={experiment}" if experiment else command[0]),
+        sweep="/".join(Path(context.sweep.dir).parts[-2:]) if context.mode == RunMode.MULTIRUN else None,
+        versions=current_versions(),
+        slurm_job=cluster.slurm_job(),
+        command=command,
+    )
 
 
 @dataclass(frozen=True)
@@ -54,26 +84,24 @@ class _Job:
     resume: bool
 
 
-def _plan_job(composed: DictConfig, context: HydraConf) -> _Job:
+def _plan_job(composed: DictConfig, context: HydraConf, record: RunRecord) -> _Job:
+    require_complete(_as_written(composed))
     folder = Path(context.runtime.output_dir)
-    overrides = list(context.overrides.task)
-    command = [str(context.job.config_name), *overrides]
+    overrides = _overrides(context)
     sweeping = context.mode == RunMode.MULTIRUN
-    earlier = folder if composed.resume else cluster.run_before_requeue(folder, _siblings(folder, sweeping), command)
+    siblings = _siblings(folder, sweeping)
+    earlier = folder if composed.resume else cluster.run_before_requeue(folder, siblings, record.command)
     if earlier is not None:
         config = configuration.resumed_config(composed, earlier, overrides)
         record = RunRecord.read(earlier)
     else:
         config = configuration.plain_config(composed)
-        if config.get("init"):
-            config = configuration.with_initial_network(config, overrides)
-        record = RunRecord(
-            name=context.job.override_dirname or f"experiment={composed.name}",
-            sweep="/".join(Path(context.sweep.dir).parts[-2:]) if sweeping else None,
-            unread=unread_settings(config, OmegaConf.to_yaml(composed), overrides),
-            slurm_job=cluster.slurm_job(),
-            command=command,
-        )
+        refuse_unread(config, OmegaConf.to_yaml(composed) + OmegaConf.to_yaml(context))
+        if config["init"]:
+            config = configuration.with_initial_network(config, overrides, context.runtime.choices)
+        record.unread = idle_overrides(config, overrides)
+    require_complete(config)
+    require_within_limits(config)
     if sweeping:
         config["trainer"]["strategy"] = cluster.strategy_in_sweep(config["trainer"])
     return _Job(config, earlier or folder, record, resume=earlier is not None)
@@ -94,8 +122,11 @@ def _train(job: _Job, context: HydraConf) -> float | None:
     from hpfilter_train.training import GuardError
     from hpfilter_train.training.run import train
 
+    # joblib gives its jobs no devices of their own.
+    side_by_side = context.mode == RunMode.MULTIRUN and "Joblib" in context.launcher._target_
+    config = job.config if job.resume else configuration.without_foreign_settings(job.config, _overrides(context))
     try:
-        report = train(job.config, job.folder, job.record, resume=job.resume)
+        report = train(config, job.folder, job.record, resume=job.resume, slot=context.job.num if side_by_side else 0)
     except GuardError as error:
         if context.mode != RunMode.MULTIRUN or "Optuna" not in context.sweeper._target_:
             raise
@@ -107,7 +138,7 @@ def _train(job: _Job, context: HydraConf) -> float | None:
     print(f"\n{report.text}")
     if job.record.unread:
         print(warning_about(job.record.unread))
-    print(f"Fill a file with: hpfilter fill INPUT OUTPUT --model {job.folder}")
+    print(f"Fill a file with: hpfilter fill INPUT OUTPUT --model {shlex.quote(str(job.folder))}")
     return report.metrics["val/mae"]
 
 
@@ -138,7 +169,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = [sys.argv[0], *configuration.hydra_arguments(arguments)]
         with _as_process(command), terminating():
             hydra.main(str(CONFIGS), "train", version_base="1.3")(_run_job)()
-    except (InputError, HydraException, OmegaConfBaseException) as error:
+    except _MISTAKES as error:
         print(f"Error: {message_for(error)}", file=sys.stderr)
         return 1
     except OSError as error:

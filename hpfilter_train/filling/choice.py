@@ -1,98 +1,134 @@
 """Which method the options ask for."""
 
+import warnings
 from dataclasses import replace
 
 import torch
 
 from hpfilter_train.data.estimate import Context
-from hpfilter_train.data.quantities import Kind, Quantity
+from hpfilter_train.data.quantities import Kind
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.filling.default import blend_of_source, default_method
-from hpfilter_train.filling.kinds import given_for, parse_bounds, parse_kinds
+from hpfilter_train.filling.default import default_method, one_sided_method
+from hpfilter_train.filling.drawing import for_drawing, needs_drawing
+from hpfilter_train.filling.kinds import given_for, parse_kinds
 from hpfilter_train.filling.options import Duration, FillOptions
-from hpfilter_train.io.options import shorten
+from hpfilter_train.filling.screening import named_rules, screened_source
+from hpfilter_train.filling.trained import trained_method, with_absent_channels, with_requested_errors
+from hpfilter_train.io.ranges import parse_ranges
+from hpfilter_train.io.repeats import combined_by_kind
 from hpfilter_train.io.source import Source
 from hpfilter_train.io.timeline import Timeline
-from hpfilter_train.methods.blend.method import Blend
 from hpfilter_train.methods.bounds import NotBelowZero
-from hpfilter_train.methods.error_bars import with_error_bars
+from hpfilter_train.methods.huge_values import WithoutHugeValues
 from hpfilter_train.methods.independent import Independent
-from hpfilter_train.methods.kinds.request import Given, Request
-from hpfilter_train.methods.kinds.wrapper import BesideModel, WithKinds, WithOwnKinds
+from hpfilter_train.methods.kinds.request import ANY_KIND, Given, Request
+from hpfilter_train.methods.kinds.wrapper import WithKinds, WithOwnKinds
 from hpfilter_train.methods.method import Method
+from hpfilter_train.methods.nights import RestingAtNight
+from hpfilter_train.methods.one_sided.kinds import WithKindsSoFar
 from hpfilter_train.methods.whittaker import OneSidedWhittaker, ReweightedWhittaker, Whittaker
-from hpfilter_train.models.on_the_blend import EachAlone
-from hpfilter_train.models.trained import Draws, TrainedModel
 from hpfilter_train.solver import alpha_for_period
+from hpfilter_train.stored.model import StoredModel
 
 # What a caller may bring in place of our own methods.
-Model = TrainedModel | Method | None
+Model = StoredModel | Method | None
 DEFAULT_ORDER = 2
 
 
 def require_compatible(options: FillOptions, model: Model) -> None:
     """Refuse options that cannot be read or would have no effect, before any file is read."""
     kinds = {given.kind for _, given in parse_kinds(options.kind)}
-    parse_bounds(options.bounds)
-    if options.one_sided and not kinds <= {Kind.PLAIN, Kind.ANGLE}:
+    parse_ranges(options.bounds, "bounds")
+    named_rules(options.reject)
+    if options.one_sided and options.smoother_options and not kinds <= {Kind.PLAIN, Kind.ANGLE, Kind.HELD}:
         raise InputError(
-            f"A code, total or amount is filled from both ends of its gap, which {spelled('one_sided')} forbids. Leave "
-            f"that out, or leave them out of {spelled('kind')}."
+            f"The smoother fills a code, total or amount from both ends of its gap, which {spelled('one_sided')} "
+            f"forbids. Leave out {' and '.join(map(spelled, options.smoother_options))}, or that {spelled('kind')}."
+        )
+    if model is not None and options.one_sided:
+        raise InputError(
+            f"A model reads the rows on both sides of a gap, so later rows would change its fill. Leave out "
+            f"{spelled('model')} or {spelled('one_sided')}."
         )
     if model is not None and options.smoother_options:
         given = " and ".join(map(spelled, options.smoother_options))
         raise InputError(f"A model chooses its own smoothing. Leave out {given}, or leave out {spelled('model')}.")
-    if options.samples and not (isinstance(model, TrainedModel) and model.can_sample):
+    for name in ("network_only", "parts"):
+        if getattr(options, name) and not isinstance(model, StoredModel):
+            raise InputError(f"{spelled(name)} needs a trained model. Give one as {spelled('model')}.")
+    if options.parts and isinstance(model, StoredModel) and not model.part_names:
         raise InputError(
-            f"{spelled('samples')} needs a variational model. Train one with experiment=variational, and pass it as "
-            f"{spelled('model')}."
+            f"This model's {type(model.network.head).__name__} sets no weights, alpha or prior. Leave out "
+            f"{spelled('parts')}, or train with head=prior or head=coupled."
+        )
+    if options.smooth and needs_drawing(options, model):
+        raise InputError(
+            f"Only a variational model can draw curves without noise. Leave out {spelled('smooth')} or "
+            f"{spelled('samples')}, or train one with experiment=variational and pass it as {spelled('model')}."
         )
 
 
+def as_requested(source: Source, options: FillOptions, model: Model) -> Source:
+    """The source with its repeats combined by kind, and without the readings that the options reject."""
+    remembered = model.quantities if isinstance(model, StoredModel) else None
+    source = _combined_as_given(source, options, model)
+    return screened_source(source, options.kind, options.reject, options.margin, remembered)
+
+
+def _combined_as_given(source: Source, options: FillOptions, model: Model) -> Source:
+    """The reader combines repeated time stamps by the kinds that it guesses. The user's and a model's overrule it."""
+    given = given_for(source.channels, options.kind, None)
+    if options.one_sided:
+        # A guess would rest on later rows. The latest reading is a true one, whatever its kind.
+        latest = tuple(replace(one, kind=one.kind or Kind.CODE) for one in given)
+        return combined_by_kind(source, Request(latest).settle)
+    if isinstance(model, StoredModel):
+        return combined_by_kind(source, Request(given, remembered=model.quantities).settle)
+    return source if options.kind is None else combined_by_kind(source, Request(given, ANY_KIND).settle)
+
+
 def choose_method(options: FillOptions, model: Model, source: Source, device: torch.device) -> Method:
-    """The method with its error bars, inside the kinds and bounds of the source's channels."""
+    """The method with its intervals, inside the kinds and bounds of the source's channels."""
     given = given_for(source.channels, options.kind, options.bounds)
-    if isinstance(model, TrainedModel):
-        return _trained(model, options, source, given)
+    _warn_if_unused(device, options)
+    if needs_drawing(options, model):
+        options = for_drawing(options, model)
     if options.smoother_options:
-        return WithKinds(_plain_smoother(options, source.timeline, device), Request(given, informed=False))
-    method = default_method(options, source) if model is None else model
+        # Whoever asks for the smooth curve wants it of a total or an amount too, and those need later values.
+        guess = frozenset({Kind.ANGLE}) if options.smooth or options.one_sided else ANY_KIND
+        return WithKinds(_plain_smoother(options, source.timeline, device), Request(given, guess))
+    if options.forecasts:
+        return WithKindsSoFar(
+            with_requested_errors(one_sided_method(options, source), options), Request(given, ANY_KIND)
+        )
+    own = None if isinstance(model, StoredModel) else model
+    method = default_method(options, source) if own is None else own
     if options.independent and method.context != Context.SERIES:
         method = Independent(method)
-    method = _with_requested_errors(method, options)
-    if options.independent:
-        return WithOwnKinds(method, Request(given, guess=True), unfitted=method)
-    return WithKinds(method, Request(given, guess=True))
+    method = with_requested_errors(method, options)
+    if own is not None:
+        return _with_guessed_kinds(method, options, given)
+    method = _with_guessed_kinds(with_absent_channels(RestingAtNight(method), options), options, given)
+    if isinstance(model, StoredModel):
+        method = trained_method(model, method, options, source, given)
+    return WithoutHugeValues(method)
 
 
-def _trained(model: TrainedModel, options: FillOptions, source: Source, given: tuple[Given, ...]) -> Method:
-    draws = Draws(options.samples, options.seed or 0, noisy=not options.smooth) if options.samples else None
-    # A series that must be filled from itself alone is no pixel of an image.
-    blend = Blend(smooth=options.smooth) if options.independent else blend_of_source(source, options.smooth)
-    method = model.method(blend, std=options.std, level=options.interval, draws=draws)
-    if options.independent and model.corrects_the_blend:
-        method = EachAlone(method)
-    remembered = model.profile.quantities
-    others = tuple(index for index, quantity in enumerate(remembered) if _is_untrained(given[index].kind, quantity))
-    if not others:
-        return WithKinds(method, Request(given, remembered=remembered))
-
-    as_trained = tuple(replace(one, kind=None) if index in others else one for index, one in enumerate(given))
-    untrained = _with_requested_errors(default_method(options, source), options)
-    names = shorten([source.channels[index] for index in others])
-    return BesideModel(
-        WithKinds(untrained, Request(given, remembered=remembered)),
-        WithKinds(method, Request(as_trained, remembered=remembered)),
-        others,
-        note=f"The model was trained for another kind of {names}, so the fill without a model takes its place there.",
+def _warn_if_unused(device: torch.device, options: FillOptions) -> None:
+    if device.type == "cpu" or (device.type == "cuda" and options.smoother_options):
+        return
+    warnings.warn(
+        f"This fill cannot use {spelled('device', str(device))}, and runs on the CPU. Only a trained model can, or on "
+        f"an NVIDIA GPU the plain smoother ({spelled('order', 2)}).",
+        RuntimeWarning,
+        stacklevel=1,
     )
 
 
-def _is_untrained(kind: Kind | None, trained: Quantity) -> bool:
-    """Whether the network would get other numbers than those that it has learned."""
-    if kind is None or kind is trained.kind:
-        return False
-    return trained.is_encoded or replace(trained, kind=kind).is_encoded
+def _with_guessed_kinds(method: Method, options: FillOptions, given: tuple[Given, ...]) -> Method:
+    if options.independent:
+        return WithOwnKinds(method, Request(given, ANY_KIND, calibrates=False), unfitted=method)
+    return WithKinds(method, Request(given, ANY_KIND))
 
 
 def _plain_smoother(options: FillOptions, timeline: Timeline, device: torch.device) -> Method:
@@ -103,7 +139,7 @@ def _plain_smoother(options: FillOptions, timeline: Timeline, device: torch.devi
     smoother: Method = Whittaker(alpha, order, device)
     if options.robust or options.envelope:
         smoother = ReweightedWhittaker(alpha, order, options.envelope, device)
-    smoother = _with_requested_errors(smoother, options)
+    smoother = with_requested_errors(smoother, options)
     return NotBelowZero(smoother) if alpha is None else smoother
 
 
@@ -121,9 +157,3 @@ def _alpha_for(period: Duration, timeline: Timeline, order: int) -> float:
         raise InputError(
             f"{spelled('period', str(period))} is too long to compute with. Give a shorter one."
         ) from error
-
-
-def _with_requested_errors(method: Method, options: FillOptions) -> Method:
-    if options.std or options.interval is not None:
-        return with_error_bars(method, options.interval)
-    return method

@@ -2,11 +2,16 @@
 
 import math
 
+from hpfilter_train.data.estimate import Context
+from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.filling.options import FillOptions
+from hpfilter_train.io.options import shorten
 from hpfilter_train.io.source import Source
+from hpfilter_train.io.tables.source import TableSource
 from hpfilter_train.methods.blend.method import Blend
 from hpfilter_train.methods.independent import Independent
 from hpfilter_train.methods.method import Method
+from hpfilter_train.methods.one_sided.method import OneSidedForecast, cohort_size
 
 # An image with fewer pixels is better seen as a few stations, each of which learns which others to trust.
 FEWEST_PIXELS = 64
@@ -19,6 +24,18 @@ def default_method(options: FillOptions, source: Source) -> Method:
     if options.independent:
         return Independent(Blend(smooth=options.smooth))
     return blend_of_source(source, options.smooth)
+
+
+def one_sided_method(options: FillOptions, source: Source) -> Method:
+    """A cube's blocks shift as it gains dates, so its series help each other only if they all make one cohort."""
+    if source.interpolated_covariates:
+        raise InputError(
+            f"{shorten(source.interpolated_covariates)} would be interpolated from later dates, which "
+            f"{spelled('one_sided')} forbids. Leave it out of {spelled('covariates')}, or give it the channels' dates."
+        )
+    size = cohort_size(len(source.channels))
+    is_alone = options.independent or (not isinstance(source, TableSource) and len(source) > size)
+    return OneSidedForecast(Context.SERIES if is_alone else Context(all_series=True, cohort=size))
 
 
 def blend_of_source(source: Source, smooth: bool) -> Blend:

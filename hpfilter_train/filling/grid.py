@@ -89,21 +89,34 @@ class Dekads:
         return (day.astype("datetime64[M]") + months).astype("datetime64[D]") + 10 * thirds + time_of_day
 
 
-def make_grid(every: Duration, origin: Moment | None, timeline: Timeline, most: int) -> np.ndarray:
+def make_grid(
+    every: Duration,
+    origin: Moment | None,
+    timeline: Timeline,
+    most: int,
+    until: np.generic | None = None,
+    anchoring: int | None = None,
+) -> np.ndarray:
     """From the last time of the grid that is not after the data's first, or from a later `origin`, to the data's last.
 
-    The grid is on the clock that `local_clock` gives for its step.
+    The grid is on the clock that `local_clock` gives for its step. It also reaches `until`, which is on the timeline's
+    own clock. Only the first `anchoring` times decide whether it starts at a round time.
     """
     dated = timeline.clock.dtype.kind == "M"
-    spacing = _spacing(every, timeline)
+    spacing = spacing_of(every, timeline, "every")
     whole_days = not isinstance(spacing, Fixed) or spacing.length % SECONDS_IN_DAY == 0
     clock = local_clock(timeline, whole_days)
-    anchor = _first_round_time(clock, spacing) if origin is None else _read_origin(origin, timeline)
+    deciding = clock if anchoring is None else np.unique(clock)[:anchoring]
+    anchor = _first_round_time(deciding, spacing) if origin is None else read_moment("origin", origin, timeline)
+    if until is not None:
+        # Local time may be an hour further ahead by then.
+        ahead = until if timeline.offsets is None else until + timeline.offsets.max() + np.timedelta64(1, "h")
+        clock = np.append(clock, ahead)
     first = np.maximum(clock.min(), anchor)
     last = clock.max()
     if anchor > last:
         raise InputError(
-            f"{spelled('origin', str(origin))} lies after the data, which end at {_shown(last)}. Give an earlier one."
+            f"{spelled('origin', str(origin))} lies after the data, which end at {shown(last)}. Give an earlier one."
         )
 
     _refuse_stray_times(clock[clock >= first], spacing, every)
@@ -125,16 +138,17 @@ def make_grid(every: Duration, origin: Moment | None, timeline: Timeline, most: 
     return grid
 
 
-def _spacing(every: Duration, timeline: Timeline) -> Spacing:
+def spacing_of(every: Duration, timeline: Timeline, name: str) -> Spacing:
+    """`name` is the option that gives it."""
     dated = timeline.clock.dtype.kind == "M"
     text = str(every).strip().lower()
     if dated and re.fullmatch(r"(1 *)?dekads?", text):
         return Dekads()
     if dated and (business := re.fullmatch(r"([1-9]\d*)? *b", text)):
         return BusinessDays(int(business[1] or 1))
-    step = timeline.parse_length(every, spelled("every"))
+    step = timeline.parse_length(every, spelled(name))
     if not _can_be_counted(step):
-        raise InputError(f"Cannot count out {spelled('every', every)}. Give whole months, or a step of at least 1ms.")
+        raise InputError(f"Cannot count out {spelled(name, every)}. Give whole months, or a step of at least 1ms.")
     return Months(int(step.size)) if step.unit == "months" else Fixed(step.size)
 
 
@@ -157,18 +171,19 @@ def _first_round_time(clock: np.ndarray, spacing: Spacing) -> np.generic:
     return day + (time_of_day // tick * tick if misses_ticks and misses_minutes else time_of_day)
 
 
-def _read_origin(origin: Moment, timeline: Timeline) -> np.generic:
+def read_moment(name: str, moment: Moment, timeline: Timeline) -> np.datetime64 | np.float64:
+    """The option `name` as a local time."""
     dated = timeline.clock.dtype.kind == "M"
     try:
-        if not dated and math.isfinite(number := float(str(origin))):
+        if not dated and math.isfinite(number := float(str(moment))):
             return np.float64(number)
         # Only the year first, since 01/02/2021 is two different days.
-        if dated and re.match(r"\d{4}", str(origin)):
-            return _on_local_clock(pd.Timestamp(str(origin)), timeline)
+        if dated and re.match(r"\d{4}", str(moment)):
+            return _on_local_clock(pd.Timestamp(str(moment)), timeline)
     except ValueError:
         pass
     example = "a date such as 2021-01-01 or '2021-01-01 06:00'" if dated else "a plain number, as the times are"
-    raise InputError(f"Cannot use {spelled('origin', str(origin))}. Give {example}.")
+    raise InputError(f"Cannot use {spelled(name, str(moment))}. Give {example}.")
 
 
 def _on_local_clock(moment: pd.Timestamp, timeline: Timeline) -> np.datetime64:
@@ -190,8 +205,8 @@ def _refuse_stray_times(clock: np.ndarray, spacing: Spacing, every: Duration) ->
     farthest = distances.argmax()
     if distances[farthest] > max(STRAY_SPANS * as_numbers(core[-1], core[0]), STRAY_ROWS * spacing.length):
         raise InputError(
-            f"The time {_shown(times[farthest])} lies far from the others, most of which run from {_shown(core[0])} to "
-            f"{_shown(core[-1])}, so {spelled('every', every)} would add {distances[farthest] / spacing.length:,.0f} "
+            f"The time {shown(times[farthest])} lies far from the others, most of which run from {shown(core[0])} to "
+            f"{shown(core[-1])}, so {spelled('every', every)} would add {distances[farthest] / spacing.length:,.0f} "
             "times to reach it. Correct or remove it, or choose a longer step."
         )
 
@@ -205,7 +220,7 @@ def _as_timedelta(seconds: float) -> np.timedelta64:
     return np.timedelta64(round(seconds * 1e6), "us")
 
 
-def _shown(time: np.generic) -> str:
+def shown(time: np.generic) -> str:
     if isinstance(time, np.datetime64):
         return str(np.datetime_as_string(time, "auto")).replace("T", " ")
     return f"{time:.15g}"

@@ -5,8 +5,11 @@ import math
 import numpy as np
 
 from hpfilter_train.data.absent_steps import count_absent
+from hpfilter_train.data.derived import CHANNEL_AXIS, Derived
+from hpfilter_train.data.series import Series
 from hpfilter_train.errors import spelled
 from hpfilter_train.filling.options import FillOptions
+from hpfilter_train.io.options import shorten
 from hpfilter_train.io.source import Source
 from hpfilter_train.io.tables.local_time import counts_whole_days, local_clock
 from hpfilter_train.io.tables.source import TableSource
@@ -30,6 +33,15 @@ def notes_on_rows(source: Source, options: FillOptions, grid: np.ndarray | None)
         "An observation that falls on the new grid is kept as it is, and among the fitted values it may stand out as a "
         f"spike. {spelled('smooth', True)} writes the fit there too.",
     )
+
+
+def notes_on_derived(series: Series, derived: list[Derived]) -> tuple[str, ...]:
+    missing = ~series.observed
+    derived = [one for one in derived if (one.lacks_a_part(missing) & ~missing).any()]
+    if not derived:
+        return ()
+    names = [series.channels[one.total] if one.axis == CHANNEL_AXIS else series.label(one.total) for one in derived]
+    return (f"Computed by skipping the gaps of other columns, and so not used to fill those: {shorten(names)}.",)
 
 
 def _what_a_time_is(source: Source) -> str:

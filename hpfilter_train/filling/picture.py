@@ -36,7 +36,7 @@ def plot_fill(series: Series, job: FillJob, path: Path) -> None:
     parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     for index, (row, steps, channel) in enumerate(gaps):
         _draw_gap(parts[0].add_subplot(rows, columns, index + 1), series, estimate, row, steps, channel)
-    parts[0].legend(*figure.axes[0].get_legend_handles_labels(), ncols=3, frameon=False, loc="outside upper right")
+    parts[0].legend(*figure.axes[0].get_legend_handles_labels(), ncols=4, frameon=False, loc="outside upper right")
     if series.positions is not None:
         _draw_maps(parts[1], series, series.positions, estimate)
     plots.save(figure, path)
@@ -50,20 +50,23 @@ def longest_gaps(series: Series) -> list[tuple[int, slice, int]]:
     is_real = (steps < series.length_of_each()[:, None])[..., None]
     after = np.minimum(after, series.length_of_each()[:, None, None] - 1)
     lengths = np.where(is_real & observed.any(axis=1, keepdims=True), after - before, -1)
+    # Gaps that hold a rejected reading come first.
+    priority = 0 if series.rejected is None else len(steps) * ~np.isnan(series.rejected)
+    ranks = np.where(lengths < 0, -1, lengths + priority)
     channels = np.flatnonzero(observed.any(axis=(0, 1)))
     panels = []
     for channel in channels:
         for rank in range(math.ceil(FEWEST_PANELS / len(channels))):
-            row, step = np.unravel_index(lengths[..., channel].argmax(), lengths.shape[:2])
+            row, step = np.unravel_index(ranks[..., channel].argmax(), lengths.shape[:2])
             length = int(lengths[row, step, channel])
-            if rank and length <= 0:
+            if rank and ranks[row, step, channel] <= 0:
                 break
             margin = max(length, LEAST_MARGIN)
             first, last = before[row, step, channel], after[row, step, channel]
             shown = slice(max(first - margin, 0), min(last + margin + 1, series.length_of_each()[row]))
             panels.append((int(row), shown, int(channel)))
             # Other series that are missing then would show the same gap again.
-            lengths[:, shown, channel] = -1
+            ranks[:, shown, channel] = -1
     return panels
 
 
@@ -72,10 +75,18 @@ def _draw_gap(axes: Axes, series: Series, estimate: Estimate, row: int, steps: s
     times = plots.time_axis(series, row)[steps]
     if estimate.lower is not None and estimate.upper is not None:
         axes.fill_between(
-            times, estimate.lower[cells], estimate.upper[cells], color="C0", alpha=0.15, lw=0, label="band"
+            times,
+            estimate.lower[cells],
+            estimate.upper[cells],
+            color="C0",
+            alpha=0.15,
+            lw=0,
+            label="prediction interval",
         )
     std = estimate.std[cells] if estimate.std is not None and estimate.lower is None else None
     plots.draw_fit(axes, series.channels[channel], times, series.values[cells], estimate.mean[cells], std)
+    if series.rejected is not None:
+        plots.draw_rejected(axes, times, series.rejected[cells])
     if series.ids is not None:
         axes.set_title(series.label(row), loc="left", fontsize="medium", parse_math=False)
 

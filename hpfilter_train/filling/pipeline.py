@@ -1,25 +1,42 @@
 """The one way in which a method fills a source, be it a file or a Python object, a table or a cube.
 
-source.sample → method.fit → for each part of the source: method.predict → long gaps and the grid → the output
+source.sample → method.fit → for each part of the source: method.predict → long gaps, the grid or periods → the output
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hpfilter_train.data.absent_steps import with_absent_steps
+from hpfilter_train.data.added_steps import with_steps_at
+from hpfilter_train.data.derived import find_derived, without_false_totals
 from hpfilter_train.data.estimate import Context, Estimate
+from hpfilter_train.data.quantities import Kind
 from hpfilter_train.data.series import Series
-from hpfilter_train.filling.grid import make_grid
-from hpfilter_train.filling.notes import notes_on_rows
+from hpfilter_train.filling.aliasing import require_nothing_skipped
+from hpfilter_train.filling.choice import Model
+from hpfilter_train.filling.drawing import Drawing, needs_drawing
+from hpfilter_train.filling.measuring import measure_like_real_gaps
+from hpfilter_train.filling.notes import notes_on_derived, notes_on_rows
 from hpfilter_train.filling.options import FillOptions
+from hpfilter_train.filling.parts import suffix_of
+from hpfilter_train.filling.periods import periods_of
 from hpfilter_train.filling.placing import Between, FillLimits
-from hpfilter_train.io.files import reading
+from hpfilter_train.filling.since import window_and_grid
+from hpfilter_train.filling.sums import PeriodSums, notes_on_sums, require_amounts_of_one_step
+from hpfilter_train.filling.unseen import in_absent_hours, in_censored_gaps, notes_on_unseen, without_held
+from hpfilter_train.filling.unseen_so_far import unseen_so_far
 from hpfilter_train.io.layers import Layers
+from hpfilter_train.io.problems import reading
 from hpfilter_train.io.source import Placed, Source
+from hpfilter_train.io.window import TimeWindow
+from hpfilter_train.methods.blend.method import NAME as BLEND
+from hpfilter_train.methods.kinds.estimates import encode_series
 from hpfilter_train.methods.kinds.wrapper import settled_quantities
 from hpfilter_train.methods.method import Explanation, Method, Wrapper, explain
+from hpfilter_train.methods.skill import needs_the_written_fill
+from hpfilter_train.stored.model import StoredModel
 from hpfilter_train.version import installed_version
 
 # What a method that fills each series alone gets to learn from.
@@ -35,6 +52,12 @@ class FillJob:
     grid: np.ndarray | None
     limits: FillLimits
     predicts_absent_steps: bool
+    fills_absent: bool
+    has_derived: bool  # whether the sample has a total that was computed from other columns
+    window: TimeWindow = field(default_factory=TimeWindow, kw_only=True)
+    forecasts: bool = field(default=False, kw_only=True)  # whether the method fills a grid's times as it does rows
+    drawing: Drawing | None = field(default=None, kw_only=True)
+    sums: PeriodSums | None = field(default=None, kw_only=True)  # with these, the grid holds the periods' starts
 
     @property
     def context(self) -> Context:
@@ -47,22 +70,58 @@ class FillJob:
             "hpfilter_version": installed_version(),
         }
 
+    def extended(self, series: Series, clock: np.ndarray, grids: Sequence[np.ndarray]) -> tuple[Series, np.ndarray]:
+        if self.forecasts:
+            return with_steps_at(series, clock, grids)
+        if self.window.until is None or self.limits.past_only:
+            return series, clock
+        ends = [clock[-1]] if clock.ndim == 1 else clock[np.arange(len(clock)), series.length_of_each() - 1]
+        return with_steps_at(series, clock, [grid[grid > end] for grid, end in zip(grids, ends, strict=True)])
+
     def estimate(self, series: Series) -> Estimate:
-        estimate = self.method.predict(series)
+        given = without_false_totals(series, self.context != Context.SERIES) if self.has_derived else series
+        estimate = self.method.predict(given)
         # Nothing ties a fit to the level of a channel that the series never shows.
-        never_observed = ~series.observed.any(axis=1, keepdims=True)
-        if not never_observed.any():
+        estimate = self._emptied(estimate, ~np.logical_or.reduce(series.observed, axis=1, keepdims=True))
+        if self.drawing is None or self.sums is not None:
             return estimate
-        return estimate.map(lambda cells: np.where(never_observed, np.nan, cells))
+        return self.drawing.with_samples(series, estimate, self.layers.samples)
 
     def place(self, series: Series, estimate: Estimate, clock: np.ndarray, grid: np.ndarray | None) -> Placed:
+        quantities = settled_quantities(self.method, series)
+        if self.sums is not None and self.drawing is not None and grid is not None:
+            # Other channels are interpolated over the dates that a cube lacks, but an amount has to be filled there.
+            if any(one.kind is Kind.AMOUNT for one in quantities) and (widened := with_absent_steps(series, clock)):
+                series, clock = widened
+                estimate = self.estimate(series)
+            sums = self.sums(self.drawing, series, self.place(series, estimate, clock, None).estimate, clock, grid)
+            return Placed(sums, np.full_like(sums.mean, np.nan))
+        if self.limits.past_only:
+            if not self.fills_absent:
+                estimate = self._emptied(estimate, unseen_so_far(without_held(series, quantities), estimate.mean))
+            if grid is None:
+                return self.limits.on_own_times(estimate, series, clock)
+            return self.limits.on_grid(estimate, series, Between(clock, grid), quantities)
         if grid is None:
-            return self.limits.on_own_times(estimate, series, clock)
-        # Pixels have lost their halo by now, and absent dates show nothing in any of them.
-        if self.predicts_absent_steps and series.positions is None and (widened := with_absent_steps(series, clock)):
-            series, clock = widened
-            estimate = self.estimate(series)
-        return self.limits.on_grid(estimate, series, Between(clock, grid), settled_quantities(self.method, series))
+            placed = self.limits.on_own_times(estimate, series, clock)
+            censored = in_censored_gaps(without_held(series, quantities), estimate.mean)
+        else:
+            # Pixels have lost their halo by now, and absent dates show nothing in any of them.
+            has_steps = self.predicts_absent_steps and series.positions is None
+            if has_steps and (widened := with_absent_steps(series, clock)):
+                series, clock = widened
+                estimate = self.estimate(series)
+            between = Between(clock, grid)
+            placed = self.limits.on_grid(estimate, series, between, quantities)
+            if (censored := in_censored_gaps(without_held(series, quantities), estimate.mean)) is not None:
+                censored = censored[:, between.left] | censored[:, between.right]
+        at_absent_hours = in_absent_hours(without_held(series, quantities), clock if grid is None else grid)
+        return replace(placed, estimate=self._emptied(self._emptied(placed.estimate, censored), at_absent_hours))
+
+    def _emptied(self, estimate: Estimate, unseen: np.ndarray | None) -> Estimate:
+        if self.fills_absent or unseen is None or not unseen.any():
+            return estimate
+        return estimate.map(lambda cells: np.where(unseen, np.nan, cells))
 
 
 @dataclass(frozen=True)
@@ -82,27 +141,70 @@ class _WithNotes(Wrapper):
         return replace(inner, lines=(*inner.lines, *self.notes))
 
 
-def layers_of(options: FillOptions) -> Layers:
-    return Layers(options.smooth, options.flag, options.std, options.interval is not None, options.samples or 0)
+def layers_of(options: FillOptions, model: Model = None) -> Layers:
+    parts = tuple(map(suffix_of, model.part_names)) if options.parts and isinstance(model, StoredModel) else ()
+    layers = Layers(
+        options.smooth, options.flag, options.std, options.interval is not None, options.samples or 0, parts
+    )
+    return replace(layers, summary=options.summary)
 
 
-def prepare_job(source: Source, method: Method, options: FillOptions) -> FillJob:
-    """The job for `source.map`, with the method fitted on a sample of the source."""
-    layers = layers_of(options)
+def prepare_job(
+    source: Source, method: Method, options: FillOptions, model: Model = None, reports: bool = True
+) -> FillJob:
+    """The job for `source.map`, with the method fitted on a sample. Unless it `reports`, its skill may be left out."""
+    layers = replace(layers_of(options, model), rejected=source.is_screened)
     # What can be refused is refused before the method starts to learn.
     layers.require_free_names(source.channels, source.names)
     limits = FillLimits.of(options, source.timeline)
-    grid = None
-    if options.every is not None:
-        grid = make_grid(options.every, options.origin, source.timeline, source.longest_grid(layers))
+    window, grid = window_and_grid(options, source.timeline, source.longest_grid(layers))
+    periods = periods_of(options, source.timeline, source.longest_grid(layers), window)
     with reading("the data"):
         sample = source.sample(SAMPLED_SERIES, method.context)
-    fitted = _WithNotes(method, notes_on_rows(source, options, grid)).fit(sample)
-    return FillJob(fitted, layers, grid, limits, _predicts_absent_steps(method, options))
+    if options.every is not None:
+        require_nothing_skipped(options, source.timeline, sample, settled_quantities(method, sample))
+    notes = notes_on_rows(source, options, grid)
+    predicts_absent_steps = periods is not None or _predicts_absent_steps(method, options)
+    if options.sum is not None:
+        require_amounts_of_one_step(sample, settled_quantities(method, sample))
+    if periods is not None:
+        notes = notes_on_sums(sample, settled_quantities(method, sample), options.sum is not None)
+        if sample.positions is None:
+            sample = (with_absent_steps(sample, sample.times) or (sample,))[0]
+    if not options.fill_absent:
+        notes += notes_on_unseen(without_held(sample, settled_quantities(method, sample)), grid, predicts_absent_steps)
+    across_series = method.context != Context.SERIES
+    # A plain smoother takes each column alone, and later rows must not decide for a one-sided fill.
+    derived = [] if options.smoother_options or options.one_sided else find_derived(sample, across_series)
+    if derived:
+        notes += notes_on_derived(sample, derived)
+        sample = without_false_totals(sample, across_series)
+    fitted = method.fit(sample)
+    if reports and explain(fitted).name == BLEND and _needs_measuring(fitted, sample):
+        measured = measure_like_real_gaps({"fill": method}, sample, shares_fits=True)
+        notes = notes if measured is None else (measured.skill_line(), *notes)
+    return FillJob(
+        _WithNotes(fitted, notes),
+        layers,
+        grid if periods is None else periods.starts,
+        limits,
+        predicts_absent_steps,
+        options.fill_absent,
+        bool(derived),
+        window=window,
+        forecasts=options.forecasts,
+        drawing=Drawing.fit(fitted, sample, derived, options) if needs_drawing(options, model) else None,
+        sums=None if periods is None else PeriodSums(periods, options, limits.longest_gap),
+    )
+
+
+def _needs_measuring(fitted: Method, sample: Series) -> bool:
+    quantities = settled_quantities(fitted, sample)
+    return needs_the_written_fill(encode_series(sample, quantities), quantities)
 
 
 def _predicts_absent_steps(method: Method, options: FillOptions) -> bool:
     """A method that knows cycles or other series does better there than a cubic. A plain curve would only move."""
-    if options.smoother_options:
+    if options.smoother_options or options.one_sided:
         return False
     return method.context != Context.SERIES or options.independent

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from hpfilter_train.data.estimate import Estimate
-from hpfilter_train.data.gaps import gap_ends
+from hpfilter_train.data.gaps import gap_ends, nearest_in_series
 from hpfilter_train.data.quantities import Kind, Quantities, Quantity
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import spelled
@@ -53,8 +53,8 @@ class FillLimits:
         before, after = gap_ends(series.observed, times)
         beyond = (times[..., None] if self.past_only else after) - before > self.longest_gap
         if self.inside:
-            started, unfinished = _started_and_unfinished(series)
-            beyond |= ~(started & unfinished)
+            near = nearest_in_series(series.observed)
+            beyond |= ~(near.has_left & near.has_right)
         return Placed(estimate.map(lambda cells: np.where(beyond, np.nan, cells)), series.values)
 
     def on_grid(self, estimate: Estimate, series: Series, between: Between, quantities: Quantities) -> Placed:
@@ -63,8 +63,8 @@ class FillLimits:
         end = between.wanted[:, None] if self.past_only else after[:, between.right]
         beyond = end - before[:, between.left] > self.longest_gap
         if self.inside:
-            started, unfinished = _started_and_unfinished(series)
-            beyond |= ~(started[:, between.left] & unfinished[:, between.right])
+            near = nearest_in_series(series.observed)
+            beyond |= ~(near.has_left[:, between.left] & near.has_right[:, between.right])
             beyond |= (between.is_before | between.is_after)[:, None]
         if self.past_only:
             beyond |= between.is_before[:, None]
@@ -73,12 +73,6 @@ class FillLimits:
             moved = _interpolated(estimate, series, between, quantities)
         values = np.where(between.on_step[:, None], series.values[:, between.right], np.nan)
         return Placed(moved.map(lambda cells: np.where(beyond, np.nan, cells)), values)
-
-
-def _started_and_unfinished(series: Series) -> tuple[np.ndarray, np.ndarray]:
-    """For each cell, whether its channel is observed then or before, and whether then or later."""
-    observed = series.observed
-    return np.logical_or.accumulate(observed, axis=1), np.logical_or.accumulate(observed[:, ::-1], axis=1)[:, ::-1]
 
 
 class Between:
@@ -134,8 +128,8 @@ def _channel(estimate: Estimate, index: int) -> Estimate:
 
 
 def _with_steps(own: Estimate, cubic: Estimate, between: Between, kind: Kind) -> Estimate:
-    """A code jumps, a total jumps when it is reset, and an amount is 0 where that is nearest."""
-    steps = between.left if kind is Kind.TOTAL else between.nearest
+    """A code jumps midway, a held value at the next step, a total when it is reset. An amount may stay 0."""
+    steps = between.left if kind in (Kind.TOTAL, Kind.HELD) else between.nearest
     if kind is Kind.TOTAL:
         jumps = own.mean[:, between.right] < own.mean[:, between.left]
     elif kind is Kind.AMOUNT:

@@ -24,8 +24,10 @@ _OF_THE_MODEL = ("device", "trust")
 
 
 class GapFiller(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """Fills the gaps in a table whose rows are time steps, with the options of `hpfilter_train.fill`.
+    """Imputation as a scikit-learn transformer. It takes rows as time steps, and the options of `hpfilter_train.fill`.
 
+    >>> import numpy as np
+    >>> from hpfilter_train import GapFiller
     >>> GapFiller().fit_transform([[1.0, 10.0], [np.nan, 20.0], [3.0, 30.0]]).round(6).tolist()
     [[1.0, 10.0], [2.0, 20.0], [3.0, 30.0]]
 
@@ -42,9 +44,7 @@ class GapFiller(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return {"model": self.model, **self._options}
 
     def set_params(self, **params: object) -> GapFiller:
-        options = self._options | {name: value for name, value in params.items() if name != "model"}
-        _check(options)
-        self._options = options
+        self._options = self._options | {name: value for name, value in params.items() if name != "model"}
         self.model = params.get("model", self.model)  # type: ignore[assignment]
         return self
 
@@ -83,10 +83,14 @@ class GapFiller(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if self.model is not None and frame.columns.equals(pd.RangeIndex(frame.shape[1])):
             # An array's columns are the model's channels, in their order.
             return pd.DataFrame(fill(frame.to_numpy(), self.model, **self._options), frame.index)  # type: ignore[arg-type]
-        options = self._options.copy()
+        options = {"fill_absent": True} | self._options
         if self.model is None:
             # A pipeline's next step takes no gaps, so a feature named `hour` or `site_id` is filled like any other.
-            roles = {name for role in ("time", "id", "quality", "covariates") for name in listed(options.get(role))}
+            roles = {
+                name
+                for role in ("time", "id", "quality", "covariates", "categories")
+                for name in listed(options.get(role))
+            }
             options.setdefault("channels", [name for name in self.medians_.index if str(name) not in roles])
         if "time" in options or _has_dates(frame):
             return fill(frame, self.model, **options)  # type: ignore[arg-type]
@@ -101,9 +105,11 @@ def _has_dates(frame: pd.DataFrame) -> bool:
 
 
 def _check(options: dict[str, object]) -> None:
-    _, fill_options = from_keywords({name: value for name, value in options.items() if name not in _OF_THE_MODEL})
-    if fill_options.every is not None or layers_of(fill_options).suffixes:
+    reading, filling = from_keywords({name: value for name, value in options.items() if name not in _OF_THE_MODEL})
+    is_screened = reading.valid is not None or filling.reject is not None or filling.margin
+    has_other_rows = filling.every is not None or filling.since is not None or filling.summary is not None
+    if is_screened or has_other_rows or filling.parts or layers_of(filling).suffixes:
         raise InputError(
-            "GapFiller returns the rows and columns that it is given. For every, flag, std, interval or samples, call "
-            "hpfilter_train.fill."
+            "GapFiller returns the rows and columns that it is given. For every, since, sum, mean, flag, std, "
+            "interval, samples or screening, call hpfilter_train.fill."
         )

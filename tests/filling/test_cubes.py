@@ -74,7 +74,7 @@ def test_a_cube_chunked_by_date_is_staged_with_the_same_result(tmp_path, small_b
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.zarr", "out.zarr"]
 
 
-def test_a_grid_with_flags_and_error_bars(tmp_path):
+def test_a_grid_with_flags_and_intervals(tmp_path):
     source = save(cube(), tmp_path / "in.nc")
     plain = stored(fill(source, *CLEAR, "--smooth", "--order", 2, output="plain.nc"))
     grid = stored(fill(source, *CLEAR, "--smooth", "--order", 2, "--every", "1D", "--flag", "--std", output="grid.nc"))
@@ -87,7 +87,7 @@ def test_a_grid_with_flags_and_error_bars(tmp_path):
 
 
 def test_long_gaps_and_empty_pixels_keep_nodata(tmp_path, capsys):
-    dataset = cube()
+    dataset = cube().drop_vars("SCL")
     dataset["red"][5:20, 1, 1] = dataset["red"][:, 0, 0] = -9999
     result = stored(fill(save(dataset, tmp_path / "in.nc"), "--max-gap", "70D", "--order", 2, output="out.nc"))
     assert (result["red"][5:20, 1, 1] == -9999).all()
@@ -139,7 +139,7 @@ def test_geotiffs_with_a_file_for_each_date(tmp_path):
 
 def test_netcdf_to_geotiff_keeps_the_place(tmp_path):
     (profile, descriptions, *_), _ = about(
-        fill(save(cube(), tmp_path / "in.nc"), "--channels", "red", output="out.tif")
+        fill(save(cube(), tmp_path / "in.nc"), "--channels", "red", "--quality", "none", output="out.tif")
     )
     assert (profile["crs"], profile["transform"], profile["nodata"]) == (cube().rio.crs, cube().rio.transform(), -9999)
     assert descriptions[0] == str(cube()["date"].values[0])[:10]
@@ -150,14 +150,14 @@ def test_netcdf_to_geotiff_keeps_the_place(tmp_path):
 def test_each_block_is_fitted_once(tmp_path, small_blocks, monkeypatch, target, flags):
     sizes, predict = [], Whittaker.predict
     monkeypatch.setattr(Whittaker, "predict", lambda self, part: sizes.append(part.values.size) or predict(self, part))
-    fill(save(cube(), tmp_path / "in.nc"), "--channels", "red", "--order", 2, *flags, output=f"out.{target}")
+    fill(save(cube(), tmp_path / "in.nc"), *CLEAR, "--channels", "red", "--order", 2, *flags, output=f"out.{target}")
     assert sum(sizes) == cube()["red"].size
 
 
 def test_a_sample_reads_only_some_blocks(tmp_path, small_blocks, monkeypatch):
     reads, read = [], BlockReader.read
     monkeypatch.setattr(BlockReader, "read", lambda self, cells: reads.append(cells[0].size) or read(self, cells))
-    series = read_series(str(save(cube((30, 20, 20)), tmp_path / "in.nc")), ReadOptions(), max_series=4)
+    series = read_series(str(save(cube((30, 20, 20)), tmp_path / "in.nc")), ReadOptions(quality="none"), max_series=4)
     assert len(series) == 4
     assert sum(reads) <= 400
 

@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_do_not_raise_errors_in_init_or_set_params
 
 import hpfilter_train
 from hpfilter_train import GapFiller, InputError
@@ -103,10 +104,10 @@ def test_a_lazy_array_stays_lazy_and_the_threads_stay_as_they_were(monkeypatch, 
 
 def test_an_error_speaks_in_its_caller_s_terms(tmp_path, capsys):
     frame = pd.DataFrame({"t": range(9), "a": [1, 2, -9999, 4, 5, 6, 7, 8, 9]})
-    with pytest.raises(InputError, match="with missing='-9999'"):
+    with pytest.raises(InputError, match="Use missing='-9999'"):
         hpfilter_train.fill(frame)
     frame.to_csv(tmp_path / "in.csv", index=False)
-    assert "with --missing -9999" in refused(capsys, "fill", tmp_path / "in.csv", tmp_path / "out.csv")
+    assert "Use --missing -9999" in refused(capsys, "fill", tmp_path / "in.csv", tmp_path / "out.csv")
 
 
 @pytest.mark.parametrize(
@@ -191,7 +192,7 @@ class FromOtherSeries:
         return Estimate((known.sum(0) / series.observed.sum(0).clip(1)) + 0 * known)
 
 
-def test_error_bars_never_let_a_method_read_the_answer_from_a_copy():
+def test_intervals_never_let_a_method_read_the_answer_from_a_copy():
     noise = np.random.default_rng(0).normal(size=(3, 80, 1))
     assert 0.8 < np.median(hpfilter_train.fill(noise, FromOtherSeries(), std=True)["std"]) < 1.8
 
@@ -208,3 +209,9 @@ def test_a_model_trained_on_a_table_with_a_word_for_gaps_fills_a_cube(station_ru
     model.config["data"]["missing"] = "err,-9999"
     result = model.fill(frame.fillna(-9999).to_xarray())
     np.testing.assert_allclose(result["temp"], model.fill(frame)["temp"])
+
+
+def test_the_transformer_checks_its_options_only_when_it_is_fitted():
+    check_do_not_raise_errors_in_init_or_set_params("GapFiller", GapFiller())
+    with pytest.raises(InputError, match="no option 'colour'"):
+        GapFiller().set_params(colour="red").fit([[1.0], [2.0]])

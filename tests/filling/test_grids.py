@@ -234,7 +234,7 @@ def test_an_origin_that_cannot_work_is_refused(options, message):
         hpfilter_train.fill(pd.concat(sites), **options)
 
 
-def test_error_bars_of_huge_values_are_finite():
+def test_intervals_of_huge_values_are_finite():
     values = 1e301 * np.array([1, 1.08, 1.09, nan, 0.92, 0.9, 0.97, nan, 1.1, 1.04, 0.95, 0.9])
     for options in ({}, {"order": 2}):
         assert np.isfinite(list(hpfilter_train.fill(values, std=True, interval=0.9, **options).values())).all()

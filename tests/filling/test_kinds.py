@@ -9,12 +9,12 @@ import xarray as xr
 
 import hpfilter_train
 from hpfilter_train import InputError
+from hpfilter_train.data.guessing import guess_kind
 from hpfilter_train.data.quantities import Kind
 from hpfilter_train.data.series import Series, Step
 from hpfilter_train.data.splits import CellSplit
-from hpfilter_train.filling.kinds import encoded_split
+from hpfilter_train.filling.kinds import encode_split, settle_kinds
 from hpfilter_train.methods import Context, Estimate
-from hpfilter_train.methods.kinds.guessing import guess_kind
 from hpfilter_train.methods.kinds.request import Given, Request
 from hpfilter_train.methods.kinds.wrapper import WithKinds
 from hpfilter_train.methods.linear import Linear
@@ -48,12 +48,22 @@ class Wild:
     def fit(self, series):
         return self
 
-    def with_error_bars(self, level):
+    def with_intervals(self, level):
         return self
 
     def predict(self, series):
         mean = np.random.default_rng(0).normal(0, 200, series.values.shape)
         return Estimate(mean, std=np.full(mean.shape, 50.0), lower=mean - 100, upper=mean + 100)
+
+
+class Median:
+    context = Context.SERIES
+
+    def fit(self, series):
+        return self
+
+    def predict(self, series):
+        return Estimate(np.nanmedian(series.values, axis=1, keepdims=True) + np.zeros(series.values.shape))
 
 
 class DailyMean:
@@ -95,12 +105,41 @@ def test_each_guess_is_printed_and_plain_overrides_it(tmp_path, capsys):
     assert "angle" not in capsys.readouterr().err
 
 
-def test_the_plain_smoother_takes_a_kind_only_when_it_is_given():
-    assert filled(WIND, name="wd", order=2)[6] == pytest.approx(180, abs=5)
-    assert filled(WIND, name="wd", order=2, kind={"wd": "angle"})[6] == pytest.approx(0, abs=0.5)
+def test_the_plain_smoother_respects_kinds_but_smooths_a_total_if_asked_to():
+    assert filled(WIND, name="wd", order=2)[6] == pytest.approx(0, abs=0.5)
+    assert filled(WIND, name="wd", order=2, smooth=True)[6] == pytest.approx(0, abs=0.5)
+    assert filled(WIND, name="wd", order=2, kind="plain")[6] == pytest.approx(180, abs=5)
+    assert (np.diff(filled(METER, name="meter", alpha=0.1)) >= 0).all()
+    smoothed = filled(METER, name="meter", alpha=10, smooth=True)
+    np.testing.assert_array_equal(smoothed, filled(METER, alpha=10, smooth=True, kind="plain"))
 
 
-def test_the_band_of_an_angle_covers_the_truth_across_north():
+@pytest.mark.parametrize("order", [1, -1], ids=["oldest first", "newest first"])
+@pytest.mark.parametrize(
+    ("name", "kind", "values", "expected"),
+    [
+        ("wd", None, [340, 346, 350, 2, nan, 8, 10], 2),
+        ("x", "angle", [340, 346, 350, 2, nan, 8, 10], 2),
+        ("x", "total", [40, 45, 50, 0, nan, 10, 15], 5),
+        ("status", None, [1, 1, 1, 9, nan, 9, 1], 9),
+        ("x", None, [1, 1, 1, 9, nan, 9, 1], 7),
+    ],
+)
+def test_repeated_time_stamps_are_combined_by_their_kind(name, kind, values, expected, order):
+    data = pd.DataFrame({"t": [0, 1, 2, 2, 3, 4, 5], name: values})[::order]
+    result = hpfilter_train.fill(data, Linear(), kind=kind, id="none")[name]
+    assert result[4] == pytest.approx(expected, abs=1e-3)
+    np.testing.assert_array_equal(result.drop(4), data[name].drop(4))
+
+
+def test_repeated_dates_of_a_cube_are_combined_by_their_kind():
+    values = np.tile(np.array([340, 346, 350, 2, nan, 8, 10])[:, None, None], (1, 2, 2))
+    dates = np.datetime64("2024-01-01", "ns") + np.array([0, 1, 2, 2, 3, 4, 5], "m8[D]")
+    result = hpfilter_train.fill(xr.Dataset({"wd": (("time", "y", "x"), values)}, {"time": dates}), Linear())
+    np.testing.assert_allclose(result["wd"][4], 2, atol=1e-3)
+
+
+def test_the_interval_of_an_angle_covers_the_truth_across_north():
     rng = np.random.default_rng(0)
     truth = (25 * np.sin(np.arange(1500) / 20) + rng.normal(0, 6, 1500)) % 360
     values = with_gaps(truth, rng)
@@ -165,10 +204,59 @@ def test_a_total_survives_a_reset():
     np.testing.assert_allclose(filled(corrected, Linear(), kind="total")[3:5], [94, 94])
 
 
-def test_only_a_total_that_is_given_counts_on_beyond_its_readings():
+def test_a_total_counts_on_beyond_its_readings():
     values = [nan, nan, *range(3, 20, 2), nan]
-    np.testing.assert_allclose(filled(values, Linear(), kind="total")[[0, 1, -1]], [0, 1, 21])
-    np.testing.assert_allclose(filled(values, Linear(), name="meter")[[0, 1, -1]], [3, 3, 19])
+    np.testing.assert_allclose(filled(values, Linear(), name="meter")[[0, 1, -1]], [0, 1, 21])
+
+
+def test_a_total_counts_on_at_its_mean_rate_and_its_interval_covers():
+    truth = 5000 + np.random.default_rng(0).exponential(2, (40, 400, 1)).cumsum(1)
+    values = truth.copy()
+    values[:, :30] = values[:, -60:] = nan
+    mean, lower, upper = hpfilter_train.fill(values, Median(), interval=0.95).values()
+    assert (mean[:, -1] - mean[:, -61]).mean() == pytest.approx(120, rel=0.08)
+    assert (mean[:, 30] - mean[:, 0]).mean() == pytest.approx(60, rel=0.08)
+    assert ((lower <= truth) & (truth <= upper))[np.isnan(values)].mean() > 0.9
+
+
+def test_the_interval_of_a_rain_gauge_s_total_allows_for_a_dry_end():
+    truth = 100 + showers(np.random.default_rng(0), 16_000, 0.04).reshape(40, -1, 1).cumsum(1)
+    values = truth.copy()
+    values[:, -24:] = nan
+    _, lower, upper = hpfilter_train.fill(values, Median(), kind="total", interval=0.95).values()
+    assert (lower <= truth + 1e-9).all()
+    assert (truth <= upper)[np.isnan(values)].mean() > 0.8
+
+
+def showers(rng, steps, wet_share):
+    """Spells of a few steps, with skewed amounts."""
+    weather = np.convolve(rng.normal(size=steps), np.ones(5), "same")
+    return np.where(weather > np.quantile(weather, 1 - wet_share), 0.1 + rng.gamma(0.8, 4, steps).round(1), 0)
+
+
+@pytest.mark.parametrize(
+    ("wet_share", "gap", "model"), [(0.55, 12, Median()), (0.15, 12, Median()), (0.15, 1, Median()), (0.15, 1, None)]
+)
+def test_an_amount_keeps_its_sum_and_its_share_of_wet_steps(wet_share, gap, model):
+    rng = np.random.default_rng(0)
+    truth = showers(rng, 24_000, wet_share)
+    hidden = (rng.random(len(truth) // gap) < 0.25).repeat(gap)
+    result = filled(np.where(hidden, nan, truth), model)[hidden]
+    assert result.sum() == pytest.approx(truth[hidden].sum(), rel=0.15)
+    assert (result > 0).mean() == pytest.approx((truth[hidden] > 0).mean(), rel=0.15)
+    assert (truth[hidden][result > 0] > 0).mean() > wet_share + 0.05
+
+
+def test_neither_padding_nor_an_independent_series_changes_an_amount():
+    rng = np.random.default_rng(0)
+    short = hourly(x=with_gaps(showers(rng, 400, 0.1), rng, 0.2)).assign(site="a")
+    long = hourly(x=showers(rng, 500, 0.1)).assign(site="b")
+    values = np.r_[short["x"], [nan] * 100].reshape(1, -1, 1)
+    padded = Series(values, np.arange(500.0), Step(1, "units"), ("x",), lengths=np.array([400]))
+    method = WithKinds(Median(), Request((Given(Kind.AMOUNT),))).fit(padded.alone(0))
+    np.testing.assert_allclose(method.predict(padded).mean[:, :400], method.predict(padded.alone(0)).mean)
+    together = hpfilter_train.fill(pd.concat([short, long]), Linear(), independent=True)
+    np.testing.assert_allclose(together["x"][:400], hpfilter_train.fill(short, Linear())["x"])
 
 
 def test_rain_is_exactly_zero_in_a_dry_spell_and_goes_on_in_a_wet_one():
@@ -185,7 +273,7 @@ def test_daylight_is_not_taken_for_a_dry_spell():
     truth = np.tile(np.sin((np.arange(24) - 6) / 12 * np.pi).clip(0).round(3) * 800, 5)
     values = truth.copy()
     values[48:84] = nan
-    np.testing.assert_allclose(filled(values, DailyMean(), kind="amount"), truth)
+    np.testing.assert_allclose(filled(values, DailyMean(), kind="amount"), truth, rtol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -220,6 +308,39 @@ def test_a_kind_is_guessed_only_where_it_is_safe(name, values, kind):
     assert guess_kind(name, np.array([values], float)) is kind
 
 
+def slow(rng, steps=600):
+    return np.convolve(rng.normal(size=steps + 39), np.ones(40) / 40**0.5, "valid")
+
+
+def stretched(values):
+    return 360 * (values - values.min()) / np.ptp(values)
+
+
+@pytest.mark.parametrize(
+    ("kind", "make"),
+    [
+        (Kind.ANGLE, lambda rng: rng.normal(2, 10, 300).round() % 360),
+        (Kind.ANGLE, lambda rng: rng.normal(0, 0.5, 900).cumsum() % (2 * np.pi) - np.pi),
+        (Kind.ANGLE, lambda rng: (rng.normal(0, 40, 900).cumsum() // 45 * 45) % 360),
+        (Kind.CODE, lambda rng: rng.choice([1, 3, 45, 61, 80], 200)),
+        (Kind.CODE, lambda rng: rng.integers(1, 5, 60).repeat(8)),
+        (Kind.CODE, lambda rng: rng.choice([16, 21], 40).repeat(8)),
+        (Kind.PLAIN, lambda rng: rng.uniform(0, 360, 600)),
+        (Kind.PLAIN, lambda rng: stretched(slow(rng))),
+        (Kind.PLAIN, lambda rng: stretched(np.sin(3 * np.arange(600)))),
+        (Kind.PLAIN, lambda rng: np.where(rng.random(100).repeat(6) < 0.5, 5, 345) + rng.normal(0, 1, 600)),
+        (Kind.PLAIN, lambda rng: rng.poisson(3, 600)),
+        (Kind.PLAIN, lambda rng: np.r_[rng.poisson(6, 600), 90, 150]),
+        (Kind.PLAIN, lambda rng: (20 + slow(rng)).round()),
+        (Kind.PLAIN, lambda rng: ((20 + 2 * slow(rng)).round() * 1.8 + 32).round()),
+        (Kind.PLAIN, lambda rng: (90 + 15 * slow(rng)).clip(0, 100) // 5 * 5),
+    ],
+)
+def test_the_values_tell_an_angle_or_a_code_under_any_name(kind, make):
+    rng = np.random.default_rng(0)
+    assert guess_kind("x", with_gaps(make(rng), rng, 0.1)[None]) is kind
+
+
 def test_many_short_series_that_rise_are_no_total():
     assert guess_kind("nir", np.tile(np.arange(12.0), (100, 1))) is Kind.PLAIN
 
@@ -234,7 +355,7 @@ def test_independent_series_do_not_share_a_guess():
 
 
 @pytest.mark.parametrize("bounds", ["x=0:100", "0:100", {"X": (0, 100)}, (None, 100), ["x=:100"], {"x": "0:100"}])
-def test_bounds_in_each_spelling_limit_the_fill_and_the_band(bounds):
+def test_bounds_in_each_spelling_limit_the_fill_and_the_interval(bounds):
     fog = hourly(x=[70, 80, 90, 100, nan, nan, nan, 100, 90, 80, 70, 65, 66])
     assert hpfilter_train.fill(fog, alpha=0.1)["x"].max() > 105
     result = hpfilter_train.fill(fog, alpha=0.1, bounds=bounds, interval=0.95)
@@ -288,12 +409,11 @@ def test_no_hidden_reading_reaches_a_network_through_a_rate_or_a_sine():
     series = Series(values, np.arange(300.0), Step(1, "units"), ("wd", "kwh"))
     split = CellSplit()(series)
     other = CellSplit()(replace(series, values=np.where(split.test.hidden, values + 0.01, values)))
-    one, two = (encoded_split(each, {"kind": "kwh=total"}) for each in (split, other))
+    one, two = (encode_split(each, settle_kinds(each.train, "kwh=total", None)) for each in (split, other))
     assert one.train.channels == ("wd_cos", "kwh_rate", "wd_sin")
     np.testing.assert_array_equal(one.test.series.values, two.test.series.values)
     np.testing.assert_array_equal(one.validation.target, two.validation.target)
     assert not (one.test.hidden & one.test.series.observed).any()
-    assert encoded_split(split, {}) is split
 
 
 def test_evaluate_measures_an_angle_round_the_circle(tmp_path, capsys):

@@ -56,7 +56,9 @@ def test_a_weather_station():
     assert skipped["temp_filled"].all()
     assert np.abs(skipped["temp"] - temp[200:230]).max() < 1
     assert (np.abs(skipped["wind_dir"] - 180) > 150).all()
-    assert (skipped["rain"] == 0).all()
+    # It rains 6 mm in 4 of every 90 hours.
+    assert (skipped["rain"] > 0).sum() <= 4
+    assert skipped["rain"].sum() < 6
     assert skipped["rh"].max() <= 100
 
 

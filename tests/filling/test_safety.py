@@ -63,7 +63,7 @@ def test_a_damaged_file_gets_one_message(source, capsys, name):
         ("in.csv out.csv --order 9", "1, 2, 3"),
         ("in.csv out.csv --channels b", "They have: date, a"),
         ("in.csv out.csv --clear 4", "--quality"),
-        ("in.csv out.csv --samples 3", "experiment=variational"),
+        ("in.csv out.csv --samples 3 --smooth", "experiment=variational"),
         ("in.csv out.csv --model nowhere", "does not exist"),
         ("in.csv out.csv --device abacus", "Cannot use the device"),
         ("in.csv out.csv --where __import__('os')", "Cannot read the condition"),

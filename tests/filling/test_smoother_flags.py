@@ -65,8 +65,8 @@ def test_one_sided_is_the_end_of_the_smoother_so_far():
         ("--period 50D --alpha 3", "--period does not go with --alpha"),
         ("--robust --envelope upper", "--envelope does not go with --robust"),
         ("--one-sided --robust", "later values"),
-        ("--one-sided --interval 0.9", "later values"),
-        ("--one-sided --kind total", "both ends"),
+        ("--one-sided --order 2 --interval 0.9", "later values"),
+        ("--one-sided --smooth --kind total", "both ends"),
         ("--envelope top", "Choose one of: upper, lower"),
         ("--period 1D", "shorter than two of the data's steps of 1 day"),
         ("--period 50", "Give a length such as"),
@@ -84,6 +84,7 @@ def test_a_model_takes_no_option_of_the_smoother():
         hpfilter_train.fill([1.0, None, 3.0], Linear(), robust=True)
 
 
-def test_a_seed_without_samples_gets_a_warning():
-    with pytest.warns(UserWarning, match="seed has no effect without samples"):
-        hpfilter_train.fill([1.0, None, 3.0], seed=0)
+@pytest.mark.parametrize("option", [{"seed": 0}, {"network_only": True}], ids=str)
+def test_an_option_that_would_have_no_effect_is_refused(option):
+    with pytest.raises(InputError, match=r"samples\. Add that|needs a trained model"):
+        hpfilter_train.fill([1.0, None, 3.0], **option)

@@ -33,13 +33,6 @@ def test_any_length_works(station_run, rows):
     assert load_model(station_run).fill(frame, smooth=True)["temp"].sub(frame["temp"]).abs().mean() < 3
 
 
-@pytest.mark.parametrize("factor", [1e-4, 1e4])
-def test_another_scale_gets_a_warning(station_run, factor):
-    frame = station()
-    with pytest.warns(UserWarning, match="far from what the model saw.*'temp'"):
-        load_model(station_run).fill(frame.assign(temp=frame["temp"] * factor))
-
-
 def test_a_missing_channel_is_named(station_run, tmp_path, capsys):
     station().drop(columns="rh").to_csv(tmp_path / "in.csv", index=False)
     assert "needs rh" in refused(capsys, "fill", tmp_path / "in.csv", tmp_path / "out.csv", "--model", station_run)
@@ -49,9 +42,9 @@ def test_evaluate_on_the_training_file_repeats_the_run_s_test(station_run, capsy
     assert hpfilter("evaluate", station_run, station_run.parent / "station.csv") == 0
     printed, metrics = capsys.readouterr().out, read_json(station_run / "metrics.json")
     assert "the run's own test cells" in printed
-    overall = next(line for line in printed.splitlines() if line.startswith("all")).split()[1:4]
+    overall = next(line for line in printed.splitlines() if line.startswith("all")).split()[1:5]
     assert list(map(float, overall)) == pytest.approx(
-        [metrics[f"{key}/mae"] for key in ("test", "baseline/whittaker", "baseline/linear")], abs=1e-4
+        [metrics[f"{key}/mae"] for key in ("test", "baseline/blend", "baseline/whittaker", "baseline/linear")], abs=1e-4
     )
     assert all(word in printed for word in ("temp", "rh", "gap in steps", "3 to 4", "covers"))
 
@@ -76,3 +69,23 @@ def test_a_variational_model_draws_curves_through_the_observations(tmp_path, bou
     assert (first[gaps].std(axis=1) > 0.1).all()
     assert first.equals(again)
     assert not first.equals(other)
+
+
+def test_a_channel_that_is_never_shown_is_filled_only_on_request_and_counted_so(station_run, tmp_path, capsys):
+    station(60).assign(rh=np.nan).to_csv(tmp_path / "in.csv", index=False)
+    for flags, empty in (((), 1), (("--fill-absent",), 0)):
+        output = tmp_path / f"out{empty}.csv"
+        assert hpfilter("fill", tmp_path / "in.csv", output, "--model", station_run, *flags) == 0
+        assert pd.read_csv(output)["rh"].isna().mean() == empty
+        assert ("series left empty" in capsys.readouterr().out) == bool(empty)
+
+
+def test_a_stack_fills_a_dead_sensor_from_the_stations_beside_it(station_run, tmp_path):
+    whole = station(60)
+    noise = np.random.default_rng(0).normal(0, 0.2, (5, len(whole)))
+    stations = [whole.assign(id=name, rh=whole["rh"] + own) for name, own in zip("abcde", noise, strict=True)]
+    pd.concat([*stations, whole.assign(id="dead", rh=np.nan)]).to_csv(tmp_path / "in.csv", index=False)
+    result = pd.read_csv(fill(tmp_path / "in.csv", "--model", station_run, "--fill-absent", "--interval", 0.95))
+    dead, truth = result[result["id"] == "dead"], whole["rh"].to_numpy()
+    assert np.nanmean(np.abs(dead["rh"].to_numpy() - truth)) < 0.2
+    assert (dead["rh_upper"] - dead["rh_lower"]).between(0.5, 2).all()

@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
     import torch
 
     from hpfilter_train.filling.objects import load_model
-    from hpfilter_train.models.export import CALLS, export_model, what_is_left_out
+    from hpfilter_train.models.export import CALLS, export_model
 
     if args.output.suffix != ".pt2":
         raise InputError(
@@ -33,7 +33,10 @@ def run(args: argparse.Namespace) -> None:
     require_writable(args.output, [], args.overwrite)
     model = load_model(args.run, trust=args.trust)
     dtype = torch.float64 if args.dtype == "float64" else torch.float32
+    print("Tracing the network. This can take a minute, and several with --compile.", flush=True)
     worst = export_model(model, args.output, dtype, smooth=args.smooth, compiled=args.compile)
     print(f"Wrote {args.output}. Reloaded, it matches the model over {CALLS} calls to {worst:.1e} standard deviations.")
-    if model.corrects_the_blend:
-        print(what_is_left_out(model))
+    if model.combiner is not None:
+        print("The export holds the network alone, as --network-only fills: it cannot hold the blend.")
+    if errors := model.validation_errors:
+        print(f"Its validation MAE is {errors['network']:.4g}, against {errors['stacked']:.4g} with the blend.")

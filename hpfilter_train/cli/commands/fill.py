@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from hpfilter_train.cli.arguments import add_model_flags, add_options, add_overwrite, options_from
+from hpfilter_train.cli.importing import import_quickly
 from hpfilter_train.filling.options import FillOptions
 from hpfilter_train.io.options import ReadOptions
 
@@ -27,18 +28,20 @@ def run(args: argparse.Namespace) -> None:
     read_options = options_from(args, ReadOptions)
     options = options_from(args, FillOptions)
     # Imported late, so that help and mistakes in the command come at once.
+    import_quickly("hpfilter_train.filling.files")
     from hpfilter_train.filling.files import fill_file
     from hpfilter_train.filling.objects import as_model
     from hpfilter_train.filling.pipeline import layers_of
     from hpfilter_train.io.destination import Destination
     from hpfilter_train.models.trained import usable_device
 
+    model = as_model(args.model, args.device, args.trust)
     summary = fill_file(
         args.input,
-        Destination(args.output, layers_of(options), args.overwrite, args.scheduler),
+        Destination(args.output, layers_of(options, model), args.overwrite, args.scheduler),
         read_options,
         options,
-        model=as_model(args.model, args.device, args.trust),
+        model=model,
         device=usable_device(args.device),
         plot=args.plot,
         say=lambda line: print(line, file=sys.stderr),

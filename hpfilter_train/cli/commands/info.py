@@ -35,6 +35,9 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(str(error)) from error
     architectures = ", ".join(native.cuda_architectures()) or "none"
     print(f"CUDA architectures: {architectures} ({native.cuda_build()})")
+    if problem := devices.driver_obstacle():
+        print(f"GPUs: none that torch can use, so everything runs on the CPU. {problem}")
+        return
     if torch.cuda.device_count() == 0:
         print("GPUs: none that torch can use")
     for index in range(torch.cuda.device_count()):
