@@ -14,7 +14,7 @@ $(BIN)/hpfilter info
 @touch .venv/installed
 endef
 
-.PHONY: train test lint gpu-check install
+.PHONY: train test lint docs gpu-check install
 
 train: $(TRAINING)
 	$(BIN)/python train.py $(ARGS)
@@ -26,6 +26,10 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The API reference, from the docstrings.
+docs: install
+	$(BIN)/python docs/build_api.py build/api
 
 # Uses the torch that PYTHON already has, and installs nothing.
 gpu-check:

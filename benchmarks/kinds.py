@@ -1,4 +1,4 @@
-"""Scores angles, amounts and totals on stations of the Beijing air-quality data, and prints docs/kinds.md's tables.
+"""Scores angles, amounts and totals on stations of the Beijing air-quality data, for docs/kinds.md.
 
 python -m benchmarks.kinds STATION.csv [STATION.csv ...] [--seed 0] [--years 2]
 """
@@ -66,7 +66,7 @@ def covered(result: pd.DataFrame, name: str, truth: pd.Series) -> str:
 
 
 def print_wind(results: Mapping[str, pd.DataFrame], truth: pd.Series) -> None:
-    header(f"Direction, {len(truth):,} hours", "Mean error", "95% band covers")
+    header(f"Direction, {len(truth):,} hours", "Mean error", "95% interval covers")
     for label, whole in results.items():
         result = whole.loc[truth.index]
         error = (truth - result["wd"] + 180) % 360 - 180
@@ -88,7 +88,7 @@ def print_rain(results: Mapping[str, pd.DataFrame], truth: pd.Series) -> None:
 
 
 def print_run(results: Mapping[str, pd.DataFrame], truth: pd.Series, stations: pd.Series) -> None:
-    header(f"Wind run, {len(truth):,} hours", "MAE, km", "Falls", "95% band covers")
+    header(f"Wind run, {len(truth):,} hours", "MAE, km", "Falls", "95% interval covers")
     for label, whole in results.items():
         result = whole.loc[truth.index]
         falls = (whole["run"].groupby(stations).diff() < 0).sum()

@@ -16,16 +16,18 @@ from hpfilter_train import load_model
 from hpfilter_train.data.normalization import Normalization
 from hpfilter_train.data.splits import Holdout
 from hpfilter_train.methods import Context, Estimate, Method, Series
+from hpfilter_train.methods.hidden_errors import absolute_errors
 from hpfilter_train.methods.linear import Linear
-from hpfilter_train.methods.scoring import absolute_errors, predict_hidden
+from hpfilter_train.methods.scoring import predict_hidden
 from hpfilter_train.methods.whittaker import Whittaker
 from hpfilter_train.models.trained import Draws
-from hpfilter_train.training.rounds import blend_of
 from hpfilter_train.training.task import Task
 
 
 def error(method: Method, holdout: Holdout, scaling: Normalization) -> float:
-    return float(absolute_errors(predict_hidden(method, holdout, scaling.mean).mean, holdout, scaling.std).mean())
+    return float(
+        absolute_errors(predict_hidden(method, holdout, scaling.mean).mean, holdout.target, scaling.std).mean()
+    )
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def main() -> None:
     test, scaling = task.split.test, task.profile.normalization
     found: dict[str, float] = {}
     methods: dict[str, Method] = {
-        "test": model.method(blend_of(test.series)).fit(test.series),
+        "test": model.method().fit(test.series),
         "baseline/linear": Linear(),
         "baseline/whittaker": Whittaker(model.calibration.whittaker_alpha),
         "robust": tuned_robust(task.split.validation, scaling),
@@ -113,7 +115,7 @@ def main() -> None:
         found[f"{name}/speed"] = len(test.series) / seconds(lambda method=method: method.predict(test.series), 0.3, 1)
     if model.can_sample:
         sample = test.thinned(200_000)
-        draws = model.alone(draws=Draws(200)).predict(sample.series).samples
+        draws = model.method(draws=Draws(200)).predict(sample.series).samples
         low, high = np.quantile(draws, [0.025, 0.975], axis=0)
         found["draws/coverage"] = float(((low <= sample.target) & (sample.target <= high))[sample.hidden].mean())
     (args.run / "peers.json").write_text(json.dumps(found, indent=2))

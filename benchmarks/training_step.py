@@ -30,7 +30,7 @@ def main() -> None:
         )
     data = ReconstructionData.from_config(config)
     module = ReconstructionModule.from_config(config, data.profile)
-    guards = [build(name, section) for name, section in config["callbacks"].items()]
+    guards = [build(name, section) for name, section in config["callbacks"].items() if "checkpoint" not in name]
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "limit_val_batches": 0}
     trainer = Trainer(**config["trainer"] | quiet | {"max_epochs": 1, "accelerator": "cpu"}, callbacks=guards)
     spent: dict[str, float] = Counter()  # type: ignore[assignment]
@@ -47,12 +47,10 @@ def main() -> None:
 
         setattr(owner, name, timed)
 
-    watch(data, "training_batch", "data loading and masking")
+    watch(data.task.windows, "draw", "data loading and masking")
     watch(reconstructor, "describe", "features")
     watch(module.network.encoder, "forward", "encoder")
     watch(module.network.head, "forward", "head")
-    if module.network.correction is not None:
-        watch(module.network.correction, "forward", "correction of the blend, with its head")
     watch(module, "backward", "backward")
     watch(native, "run", "(solver kernels, within those)")
     for guard in guards:

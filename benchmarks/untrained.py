@@ -1,9 +1,8 @@
-"""The fill without training beside other untrained methods, on a folder of data sets. docs/blend.md has the result.
+"""The blend beside other tools' imputers, on the panel's data sets. docs/accuracy.md has the result.
 
 python -m benchmarks.untrained FOLDER [--only REGEX] [--flux NAME]
 
-A set is an .npz with `values [N, T, C]` (NaN in gaps), `time [T]`, `channels [C]` and, for an image,
-`row [N]` and `col [N]`.
+benchmarks/README.md gives the format of a set.
 """
 
 import argparse
@@ -19,6 +18,7 @@ import pandas as pd
 from scipy.stats import gmean
 
 from benchmarks.imputers import BoostedTrees, Iterative, MarginalDistributionSampling
+from benchmarks.panel import CELL_RATE, RUN_RATE, DataSet, longest_run
 from benchmarks.timing import header, machine, row
 from hpfilter_train.data import CellMasking, RunMasking
 from hpfilter_train.data.own_gaps import like_own_clouds, like_own_gaps
@@ -27,29 +27,28 @@ from hpfilter_train.data.splits import Holdout, hold_out
 from hpfilter_train.filling.default import WIDEST_HALO
 from hpfilter_train.methods import Method
 from hpfilter_train.methods.blend.method import Blend
+from hpfilter_train.methods.hidden_errors import absolute_errors
 from hpfilter_train.methods.linear import Linear
-from hpfilter_train.methods.scoring import absolute_errors, predict_hidden
+from hpfilter_train.methods.scoring import predict_hidden
 
 # Not the seed with which the blend hides cells for itself.
 SEED = 100
-LONGEST_RUN = 168
 FLUX_MASKS = 5
 # From half-hourly µmol m⁻² s⁻¹ of CO₂ to g m⁻² of carbon.
 GRAMS_OF_CARBON = 1800 * 12.011e-6
 
 
 def load(path: Path) -> Series:
-    with np.load(path) as archive:
-        dates = archive["time"].astype("datetime64[us]")
-        series = dated_series(archive["values"].astype(float, "C"), dates, tuple(archive["channels"].tolist()))
-        return replace(series, positions=np.c_[archive["row"], archive["col"]]) if "row" in archive else series
+    data = DataSet.read(path)
+    series = dated_series(data.values.astype(float, "C"), data.dates.astype("datetime64[us]"), data.channels)
+    return replace(series, positions=data.positions)
 
 
 def cases(series: Series) -> Iterator[tuple[str, Holdout]]:
     rng, observed = np.random.default_rng(SEED), series.observed
     if series.positions is None:
-        longest = int(np.clip(observed.shape[1] // 40, 3, LONGEST_RUN))
-        masks = {"cells": CellMasking(0.15)(observed, rng), "runs": RunMasking(0.12, longest)(observed, rng)}
+        longest = longest_run(observed.shape[1])
+        masks = {"cells": CellMasking(CELL_RATE)(observed, rng), "runs": RunMasking(RUN_RATE, longest)(observed, rng)}
     else:
         masks = {"clouds": like_own_clouds(observed, series.positions, 3, rng)}
     for pattern, hidden in masks.items():
@@ -60,14 +59,14 @@ def cases(series: Series) -> Iterator[tuple[str, Holdout]]:
 def score(name: str, series: Series) -> Iterator[dict[str, object]]:
     is_image = series.positions is not None
     methods: dict[str, Method] = {
-        "blend": Blend(WIDEST_HALO if is_image else None).with_error_bars(0.95),
+        "blend": Blend(WIDEST_HALO if is_image else None).with_intervals(0.95),
         "iterative": Iterative(),
         "trees": BoostedTrees(),
     }
     unit = np.nanstd(series.values, axis=(0, 1) if is_image else 1, keepdims=True)
     unit = np.where(unit > 0, unit, np.inf)
     for pattern, holdout in cases(series):
-        linear = absolute_errors(predict_hidden(Linear(), holdout).mean, holdout, unit).mean()
+        linear = absolute_errors(predict_hidden(Linear(), holdout).mean, holdout.target, unit).mean()
         found: dict[str, object] = {"set": name, "pattern": pattern, "trees": np.nan, "trees seconds": np.nan}
         for label, method in methods.items():
             if label == "trees" and not BoostedTrees.suits(series):
@@ -75,7 +74,7 @@ def score(name: str, series: Series) -> Iterator[dict[str, object]]:
             start = time.process_time()
             estimate = predict_hidden(method, holdout)
             found[f"{label} seconds"] = time.process_time() - start
-            found[label] = absolute_errors(estimate.mean, holdout, unit).mean() / linear
+            found[label] = absolute_errors(estimate.mean, holdout.target, unit).mean() / linear
             if estimate.lower is not None:
                 inside = (estimate.lower <= holdout.target) & (holdout.target <= estimate.upper)
                 found["coverage"] = inside[holdout.hidden].mean()
@@ -84,7 +83,7 @@ def score(name: str, series: Series) -> Iterator[dict[str, object]]:
 
 def report(table: pd.DataFrame) -> None:
     labels = ("blend", "iterative", "trees")
-    header("Set", "Hidden", "Blend", "IterativeImputer", "Boosted trees", "The blend's 95% band covers")
+    header("Set", "Hidden", "Blend", "IterativeImputer", "Boosted trees", "The blend's 95% interval covers")
     for name, part in table.groupby("set"):
         errors = [" / ".join("–" if np.isnan(one) else f"{one:.2f}" for one in part[label]) for label in labels]
         row(name, " / ".join(part["pattern"]), *errors, " / ".join(f"{one:.0%}" for one in part["coverage"]))
