@@ -49,7 +49,7 @@ def score(data: DataSet, pattern: str, seed: int) -> dict[str, float]:
     covered: dict[str, list[np.ndarray]] = {name: [] for name in starts}
     bias = steps = true_steps = 0.0
     rows = slice(0, 0)
-    for curves, draws in job.drawing.pieces(series, estimate):
+    for curves, draws in job.sampling.pieces(series, estimate):
         rows = slice(rows.stop, rows.stop + len(curves.series))
         truth, unit, own = data.values[rows].astype(float), data.unit[rows], hidden[rows]
         bias += ((sum(share * curve for share, curve in curves.quantiles()) - truth) / unit)[own].sum()

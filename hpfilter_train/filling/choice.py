@@ -9,9 +9,9 @@ from hpfilter_train.data.estimate import Context
 from hpfilter_train.data.quantities import Kind
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.filling.default import default_method, one_sided_method
-from hpfilter_train.filling.drawing import for_drawing, needs_drawing
 from hpfilter_train.filling.kinds import given_for, parse_kinds
 from hpfilter_train.filling.options import Duration, FillOptions
+from hpfilter_train.filling.sampling import for_sampling, needs_sampling
 from hpfilter_train.filling.screening import named_rules, screened_source
 from hpfilter_train.filling.trained import trained_method, with_absent_channels, with_requested_errors
 from hpfilter_train.io.ranges import parse_ranges
@@ -61,7 +61,7 @@ def require_compatible(options: FillOptions, model: Model) -> None:
             f"This model's {type(model.network.head).__name__} sets no weights, alpha or prior. Leave out "
             f"{spelled('parts')}, or train with head=prior or head=coupled."
         )
-    if options.smooth and needs_drawing(options, model):
+    if options.smooth and needs_sampling(options, model):
         raise InputError(
             f"Only a variational model can draw curves without noise. Leave out {spelled('smooth')} or "
             f"{spelled('samples')}, or train one with experiment=variational and pass it as {spelled('model')}."
@@ -91,8 +91,8 @@ def choose_method(options: FillOptions, model: Model, source: Source, device: to
     """The method with its intervals, inside the kinds and bounds of the source's channels."""
     given = given_for(source.channels, options.kind, options.bounds)
     _warn_if_unused(device, options)
-    if needs_drawing(options, model):
-        options = for_drawing(options, model)
+    if needs_sampling(options, model):
+        options = for_sampling(options, model)
     if options.smoother_options:
         # Whoever asks for the smooth curve wants it of a total or an amount too, and those need later values.
         guess = frozenset({Kind.ANGLE}) if options.smooth or options.one_sided else ANY_KIND

@@ -23,7 +23,6 @@ from hpfilter_train.methods.method import Method
 from hpfilter_train.methods.scoring import tune_whittaker
 from hpfilter_train.models.trained import TrainedModel
 
-LEVEL = 0.95
 FILL, WHITTAKER = "fill", "whittaker"
 FEW_CELLS = 200
 

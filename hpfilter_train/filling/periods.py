@@ -21,24 +21,24 @@ SPARE_PERIODS = 5
 A_MONDAY = np.datetime64("1970-01-05")
 
 
-def periods_of(options: FillOptions, timeline: Timeline, most: int, window: TimeWindow) -> Periods | None:
+def periods_of(options: FillOptions, timeline: Timeline, most: int, window: TimeWindow) -> CalendarPeriods | None:
     if options.summary is None:
         return None
-    periods = Periods.of(options.summary, getattr(options, options.summary), options.origin, timeline, most)
+    periods = CalendarPeriods.of(options.summary, getattr(options, options.summary), options.origin, timeline, most)
     if not window.holds(periods.edges[:-1]).any():
         raise InputError(f"No period starts at {spelled('since', str(options.since))} or later. Give an earlier time.")
     return periods
 
 
 @dataclass(frozen=True)
-class Periods:
+class CalendarPeriods:
     starts: np.ndarray  # in local time, as a grid is
     edges: np.ndarray  # on the data's clock, with the end of the last
     offset: np.timedelta64  # added to a stamp, it gives a time in its local day
     skips_weekends: bool
 
     @classmethod
-    def of(cls, name: str, length: Duration, origin: Moment | None, timeline: Timeline, most: int) -> Periods:
+    def of(cls, name: str, length: Duration, origin: Moment | None, timeline: Timeline, most: int) -> CalendarPeriods:
         """`name` is the option that gives the `length`. An `origin` is the start of any one period."""
         spacing = spacing_of(length, timeline, name)
         if spacing.length < length_of(timeline.step) * (1 - PLAY):

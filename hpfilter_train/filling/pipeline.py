@@ -16,20 +16,20 @@ from hpfilter_train.data.quantities import Kind
 from hpfilter_train.data.series import Series
 from hpfilter_train.filling.aliasing import require_nothing_skipped
 from hpfilter_train.filling.choice import Model
-from hpfilter_train.filling.drawing import Drawing, needs_drawing
 from hpfilter_train.filling.measuring import measure_like_real_gaps
 from hpfilter_train.filling.notes import notes_on_derived, notes_on_rows
 from hpfilter_train.filling.options import FillOptions
 from hpfilter_train.filling.parts import suffix_of
 from hpfilter_train.filling.periods import periods_of
 from hpfilter_train.filling.placing import Between, FillLimits
+from hpfilter_train.filling.sampling import Sampling, needs_sampling
 from hpfilter_train.filling.since import window_and_grid
 from hpfilter_train.filling.sums import PeriodSums, notes_on_sums, require_amounts_of_one_step
 from hpfilter_train.filling.unseen import in_absent_hours, in_censored_gaps, notes_on_unseen, without_held
 from hpfilter_train.filling.unseen_so_far import unseen_so_far
 from hpfilter_train.io.layers import Layers
 from hpfilter_train.io.problems import reading
-from hpfilter_train.io.source import Placed, Source
+from hpfilter_train.io.source import SAMPLED_SERIES, Placed, Source
 from hpfilter_train.io.window import TimeWindow
 from hpfilter_train.methods.blend.method import NAME as BLEND
 from hpfilter_train.methods.kinds.estimates import encode_series
@@ -38,9 +38,6 @@ from hpfilter_train.methods.method import Explanation, Method, Wrapper, explain
 from hpfilter_train.methods.skill import needs_the_written_fill
 from hpfilter_train.stored.model import StoredModel
 from hpfilter_train.version import installed_version
-
-# What a method that fills each series alone gets to learn from.
-SAMPLED_SERIES = 512
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class FillJob:
     has_derived: bool  # whether the sample has a total that was computed from other columns
     window: TimeWindow = field(default_factory=TimeWindow, kw_only=True)
     forecasts: bool = field(default=False, kw_only=True)  # whether the method fills a grid's times as it does rows
-    drawing: Drawing | None = field(default=None, kw_only=True)
+    sampling: Sampling | None = field(default=None, kw_only=True)
     sums: PeriodSums | None = field(default=None, kw_only=True)  # with these, the grid holds the periods' starts
 
     @property
@@ -83,18 +80,18 @@ class FillJob:
         estimate = self.method.predict(given)
         # Nothing ties a fit to the level of a channel that the series never shows.
         estimate = self._emptied(estimate, ~np.logical_or.reduce(series.observed, axis=1, keepdims=True))
-        if self.drawing is None or self.sums is not None:
+        if self.sampling is None or self.sums is not None:
             return estimate
-        return self.drawing.with_samples(series, estimate, self.layers.samples)
+        return self.sampling.with_samples(series, estimate, self.layers.samples)
 
     def place(self, series: Series, estimate: Estimate, clock: np.ndarray, grid: np.ndarray | None) -> Placed:
         quantities = settled_quantities(self.method, series)
-        if self.sums is not None and self.drawing is not None and grid is not None:
+        if self.sums is not None and self.sampling is not None and grid is not None:
             # Other channels are interpolated over the dates that a cube lacks, but an amount has to be filled there.
             if any(one.kind is Kind.AMOUNT for one in quantities) and (widened := with_absent_steps(series, clock)):
                 series, clock = widened
                 estimate = self.estimate(series)
-            sums = self.sums(self.drawing, series, self.place(series, estimate, clock, None).estimate, clock, grid)
+            sums = self.sums(self.sampling, series, self.place(series, estimate, clock, None).estimate, clock, grid)
             return Placed(sums, np.full_like(sums.mean, np.nan))
         if self.limits.past_only:
             if not self.fills_absent:
@@ -193,7 +190,7 @@ def prepare_job(
         bool(derived),
         window=window,
         forecasts=options.forecasts,
-        drawing=Drawing.fit(fitted, sample, derived, options) if needs_drawing(options, model) else None,
+        sampling=Sampling.fit(fitted, sample, derived, options) if needs_sampling(options, model) else None,
         sums=None if periods is None else PeriodSums(periods, options, limits.longest_gap),
     )
 

@@ -11,8 +11,7 @@ from hpfilter_train.data.series import Series
 from hpfilter_train.errors import spelled
 from hpfilter_train.filling.kinds import given_for
 from hpfilter_train.io.options import is_none, listed
-from hpfilter_train.io.repeats import SAMPLED_SERIES
-from hpfilter_train.io.source import Source
+from hpfilter_train.io.source import SAMPLED_SERIES, Source
 from hpfilter_train.methods.kinds.request import ANY_KIND, Request
 from hpfilter_train.methods.screening.rules import Rules
 

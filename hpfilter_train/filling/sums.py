@@ -16,13 +16,13 @@ from hpfilter_train.data.estimate import Estimate
 from hpfilter_train.data.quantities import Kind, Quantities
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.filling.drawing import Drawing
 from hpfilter_train.filling.options import FillOptions
-from hpfilter_train.filling.periods import Periods, Weights
+from hpfilter_train.filling.periods import CalendarPeriods, Weights
+from hpfilter_train.filling.sampling import Sampling
 from hpfilter_train.io.layers import COVERED, FLAG
 from hpfilter_train.io.options import shorten
 from hpfilter_train.methods.draws.sampler import Curves
-from hpfilter_train.methods.kinds.angles import as_angle
+from hpfilter_train.methods.kinds.angles import as_angle, short_way
 from hpfilter_train.methods.kinds.totals import RESET_SHARE
 
 # An interval takes so many draws that this many fall outside it, within these limits.
@@ -35,16 +35,16 @@ FEWEST_SPARSE_READINGS = 8
 
 @dataclass(frozen=True)
 class PeriodSums:
-    periods: Periods
+    periods: CalendarPeriods
     options: FillOptions
     longest_gap: float
 
     def __call__(
-        self, drawing: Drawing, series: Series, estimate: Estimate, clock: np.ndarray, starts: np.ndarray
+        self, sampling: Sampling, series: Series, estimate: Estimate, clock: np.ndarray, starts: np.ndarray
     ) -> Estimate:
         """`[N, periods, C]`, with the shares that were filled and covered as its parts."""
         weights = self.periods.weights(series, clock, starts, self.longest_gap)
-        pieces = [self._of_piece(curves, draws, weights) for curves, draws in drawing.pieces(series, estimate)]
+        pieces = [self._of_piece(curves, draws, weights) for curves, draws in sampling.pieces(series, estimate)]
         whole = pieces[0].map(lambda cells: np.empty((len(series), *cells.shape[1:])))
         for target, *parts in zip(whole.arrays(), *(piece.arrays() for piece in pieces), strict=True):
             np.concatenate(parts, out=target)
@@ -70,8 +70,7 @@ class PeriodSums:
         samples = tuple(drawn[: options.samples or 0].copy())
         errors = drawn[:count] - mean
         for index in curves.quantities.angles:
-            turn = curves.quantities.each[index].turn
-            errors[..., index] = (errors[..., index] + turn / 2) % turn - turn / 2
+            errors[..., index] = short_way(errors[..., index], curves.quantities.each[index])
 
         std = np.sqrt(np.mean(errors**2, axis=0)) if options.std else None
         lower = upper = None

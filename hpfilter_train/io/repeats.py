@@ -7,9 +7,7 @@ import numpy as np
 from hpfilter_train.data.guessing import guess_kind, with_kind
 from hpfilter_train.data.quantities import Kind, Quantity
 from hpfilter_train.data.series import Series
-from hpfilter_train.io.source import Source
-
-SAMPLED_SERIES = 512
+from hpfilter_train.io.source import SAMPLED_SERIES, Source
 
 
 def _guessed(series: Series) -> Iterable[Quantity]:

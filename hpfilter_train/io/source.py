@@ -15,6 +15,9 @@ from hpfilter_train.io.layers import Layers, Summary
 from hpfilter_train.io.timeline import Timeline
 from hpfilter_train.io.window import TimeWindow
 
+# The size of the sample from which kinds are guessed, and from which a method that fills each series alone learns.
+SAMPLED_SERIES = 512
+
 
 @dataclass(frozen=True)
 class Placed:

@@ -13,6 +13,7 @@ from hpfilter_train.data.series import Series
 from hpfilter_train.data.splits import Holdout
 from hpfilter_train.methods.blend.base_fill import BaseFill, Revision
 from hpfilter_train.methods.blend.method import Blend, FittedBlend
+from hpfilter_train.methods.error_model import DEFAULT_LEVEL
 from hpfilter_train.methods.method import Explanation, Method, explain
 from hpfilter_train.methods.scoring import Z95
 from hpfilter_train.methods.stacking import StackingWeights, certainty_of_gain, effective_cells, rows_by_label
@@ -23,7 +24,6 @@ from hpfilter_train.methods.strata import Strata
 GROUPS = 4
 # With this many effective cells, an estimate is shrunk halfway toward its parent. A tail needs more than a mean.
 HALFWAY_FOR_MEAN, HALFWAY_FOR_QUANTILE = 20.0, 120.0
-COVERED = 0.95
 # The weights fall back on the blend if the network has this multiple of its error in this share of the cells.
 FAR_WORSE, LARGE_GROUP = 1.25, 0.05
 _TINY = 1e-12
@@ -233,6 +233,6 @@ def _interval_scale(blend: np.ndarray, stacked: np.ndarray, strata: Strata, chan
     for group, in_group in enumerate(rows_by_label(strata.group, GROUPS, everything)):
         of_group = error_ratio(in_group, overall)
         table[:, group] = [error_ratio(rows, of_group) for rows in rows_by_label(strata.channel, channels, in_group)]
-    level = min(1, COVERED * (1 + 1 / effective_cells(strata.event)))
+    level = min(1, DEFAULT_LEVEL * (1 + 1 / effective_cells(strata.event)))
     needed = float(np.quantile(stacked / table[strata.channel, strata.group], level))
     return table * shrunk(needed, 1.0, everything, HALFWAY_FOR_QUANTILE)

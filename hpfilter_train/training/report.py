@@ -15,7 +15,7 @@ from hpfilter_train.data.gaps import gap_ends
 from hpfilter_train.data.sites import sites_in, stacked_cells
 from hpfilter_train.data.splits import Holdout, Split
 from hpfilter_train.data.synthetic import SeriesWithTruth
-from hpfilter_train.filling.evaluation import LEVEL
+from hpfilter_train.methods.error_model import DEFAULT_LEVEL
 from hpfilter_train.methods.hidden_errors import Scorer, absolute_errors
 from hpfilter_train.methods.linear import Linear
 from hpfilter_train.methods.scoring import interval_coverage, predict_hidden, with_default
@@ -123,9 +123,9 @@ def _below(parts: list[Estimate], steps: int) -> Estimate:
 
 
 def _fill_site(model: StoredModel, test: Holdout) -> dict[str, Estimate]:
-    method = model.method(level=LEVEL)
+    method = model.method(level=DEFAULT_LEVEL)
     if model.combiner is not None:
-        method = Stack(blend_of(test.series).with_intervals(LEVEL), method, model.combiner)
+        method = Stack(blend_of(test.series).with_intervals(DEFAULT_LEVEL), method, model.combiner)
     with without_the_blend_s_warnings():
         fitted = method.fit(test.series)
         if isinstance(fitted, Stack):

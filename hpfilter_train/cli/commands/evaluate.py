@@ -33,10 +33,11 @@ def run(args: argparse.Namespace) -> None:
     options = options_from(args, FillOptions)
     import_quickly("hpfilter_train.filling.objects")
     from hpfilter_train.filling.choice import Model, as_requested, choose_method, require_compatible
-    from hpfilter_train.filling.evaluation import FILL, LEVEL, Contender, evaluate
+    from hpfilter_train.filling.evaluation import FILL, Contender, evaluate
     from hpfilter_train.filling.objects import load_model
     from hpfilter_train.filling.reading import open_files, screening_of_run
     from hpfilter_train.io.files import describe_guesses, find_files
+    from hpfilter_train.methods.error_model import DEFAULT_LEVEL
     from hpfilter_train.models.trained import usable_device
 
     if args.csv:
@@ -60,10 +61,10 @@ def run(args: argparse.Namespace) -> None:
 
     contenders = []
     for (label, model), source in zip(models.items(), sources, strict=False):
-        own = replace(options, interval=None if model.errors is None else LEVEL)
+        own = replace(options, interval=None if model.errors is None else DEFAULT_LEVEL)
         contenders.append(Contender(label, choose_method(own, model, source, device), source, model))
     has_band = not (options.one_sided and options.smoother_options)
-    untrained = replace(options, network_only=False, interval=LEVEL if has_band else None)
+    untrained = replace(options, network_only=False, interval=DEFAULT_LEVEL if has_band else None)
     # Beside a model, the device is that model's.
     method = choose_method(untrained, None, sources[0], usable_device("cpu") if models else device)
     result = evaluate([*contenders, Contender(FILL, method, sources[0])], args.input, args.max_series, args.rate)

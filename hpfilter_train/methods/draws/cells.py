@@ -92,8 +92,8 @@ class GapCells:
         """In each cell's scale, with an angle's the short way round. NaN where the `truth [cells]` is."""
         errors = truth - self.fill
         for index in quantities.angles:
-            own, turn = self.channel == index, quantities.each[index].turn
-            errors[own] = (errors[own] + turn / 2) % turn - turn / 2
+            own = self.channel == index
+            errors[own] = angles.short_way(errors[own], quantities.each[index])
         return errors / np.where(self.scale > 0, self.scale, np.nan)
 
 

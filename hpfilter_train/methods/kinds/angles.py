@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,6 +10,12 @@ from hpfilter_train.data.quantities import Quantity
 
 # This close to 0, as a share of the circle, an angle is 0. Rounding would otherwise turn north into 360.
 ROUNDING = 1e-7
+
+
+def short_way(differences: np.ndarray, quantity: Quantity) -> np.ndarray:
+    """Differences between angles, within half a turn of 0."""
+    half = quantity.turn / 2
+    return (differences + half) % quantity.turn - half
 
 
 def on_circle(values: Tensor, quantity: Quantity) -> tuple[Tensor, Tensor]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from hpfilter_train.data.estimate import Context, Estimate
 from hpfilter_train.data.series import Series
+from hpfilter_train.methods.error_model import DEFAULT_LEVEL
 from hpfilter_train.methods.method import Explanation
 from hpfilter_train.methods.one_sided.forecast import forecast
 
@@ -17,7 +18,6 @@ from hpfilter_train.methods.one_sided.forecast import forecast
 MOST_SERIES, MOST_COLUMNS = 32, 192
 # Series that are filled alone go through the estimators together, within these limits.
 COLUMNS_AT_ONCE, CELLS_AT_ONCE = 512, 1 << 20
-USUAL_LEVEL = 0.95
 
 
 def cohort_size(channels: int) -> int:
@@ -64,7 +64,9 @@ class OneSidedForecast:
             values[row, member] = cells[own]
             counted = np.bincount(row, has_data[own]) > 0
             shape = (len(times), *team.shape, -1)
-            found = forecast(values.reshape(shape), times, counted, series.dates is not None, self.level or USUAL_LEVEL)
+            found = forecast(
+                values.reshape(shape), times, counted, series.dates is not None, self.level or DEFAULT_LEVEL
+            )
             result[(slice(None), *own)] = found.reshape(3, *values.shape)[:, row, member]
         fill, std, half_width = result[..., : len(series.channels)].astype(series.values.dtype)
         if self.level is None:

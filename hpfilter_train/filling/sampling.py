@@ -23,13 +23,13 @@ from hpfilter_train.stored.model import StoredModel
 CELLS_AT_ONCE = 1 << 17
 
 
-def needs_drawing(options: FillOptions, model: object) -> bool:
+def needs_sampling(options: FillOptions, model: object) -> bool:
     """A variational model draws its own samples."""
     has_own = isinstance(model, StoredModel) and model.can_sample
     return options.summary is not None or (options.samples is not None and not has_own)
 
 
-def for_drawing(options: FillOptions, model: object) -> FillOptions:
+def for_sampling(options: FillOptions, model: object) -> FillOptions:
     """What is asked of the method under the curves: each cell's deviation, which sets the scale of its errors."""
     has_std = options.std or not isinstance(model, StoredModel) or model.errors is not None
     interval = options.interval if options.summary is None else None
@@ -37,13 +37,13 @@ def for_drawing(options: FillOptions, model: object) -> FillOptions:
 
 
 @dataclass(frozen=True)
-class Drawing:
+class Sampling:
     method: Method  # fitted
     sampler: Sampler | None  # None if each series learns its errors alone
     seed: int
 
     @classmethod
-    def fit(cls, method: Method, sample: Series, derived: Sequence[Derived], options: FillOptions) -> Drawing:
+    def fit(cls, method: Method, sample: Series, derived: Sequence[Derived], options: FillOptions) -> Sampling:
         if options.independent:
             return cls(method, None, options.seed or 0)
         quantities = settled_quantities(method, sample)
