@@ -94,16 +94,18 @@ class Weights:
     held: csr_array  # integrates values that hold until the next row
     linear: csr_array  # integrates the line through them
     shared: csr_array  # shares each row's amount out among the periods
+    stamped: csr_array  # counts the rows whose stamps lie in the period
     lengths: np.ndarray  # [periods]
-    has_rows: np.ndarray  # [periods]
+
+    @property
+    def has_rows(self) -> np.ndarray:
+        return np.diff(self.stamped.indptr) > 0
 
     @classmethod
     def by_stamp(cls, first_rows: np.ndarray, counts: np.ndarray, lengths: np.ndarray) -> Weights:
         """Each row belongs wholly to one period."""
-        bounds = first_rows.clip(0, len(counts))
-        rows = np.arange(bounds[0], bounds[-1])
-        matrix = csr_array((counts[rows], rows, bounds - bounds[0]), (len(lengths), len(counts)))
-        return cls(matrix, matrix, matrix, lengths, np.diff(bounds) > 0)
+        matrix = _whole_rows(first_rows, counts)
+        return cls(matrix, matrix, matrix, matrix, lengths)
 
     @classmethod
     def by_time(cls, times: np.ndarray, edges: np.ndarray, longest_gap: float) -> Weights:
@@ -124,8 +126,14 @@ class Weights:
 
         following = np.minimum(row + 1, len(times) - 1)
         linear = matrix(length * (1 - toward_next), row) + matrix(length * toward_next, following)
-        has_rows = np.diff(np.searchsorted(times, edges)) > 0
-        return cls(matrix(length, row), linear, matrix(length / span, row), np.diff(edges), has_rows)
+        stamped = _whole_rows(np.searchsorted(times, edges), np.ones(len(times)))
+        return cls(matrix(length, row), linear, matrix(length / span, row), stamped, np.diff(edges))
+
+
+def _whole_rows(first_rows: np.ndarray, counts: np.ndarray) -> csr_array:
+    bounds = first_rows.clip(0, len(counts))
+    rows = np.arange(bounds[0], bounds[-1])
+    return csr_array((counts[rows], rows, bounds - bounds[0]), (len(bounds) - 1, len(counts)))
 
 
 def _round_start(first: np.generic, spacing: Spacing) -> np.generic:

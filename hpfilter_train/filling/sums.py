@@ -19,7 +19,7 @@ from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.filling.options import FillOptions
 from hpfilter_train.filling.periods import CalendarPeriods, Weights
 from hpfilter_train.filling.sampling import Sampling
-from hpfilter_train.io.layers import COVERED, FLAG
+from hpfilter_train.io.layers import COUNT, COVERED, FLAG
 from hpfilter_train.io.options import shorten
 from hpfilter_train.methods.draws.sampler import Curves
 from hpfilter_train.methods.kinds.angles import as_angle, short_way
@@ -79,7 +79,8 @@ class PeriodSums:
             # With these positions a further draw falls inside as often as the level says.
             below, above = np.quantile(errors, [tail, 1 - tail], axis=0, method="weibull")
             lower, upper = mean + np.minimum(below, 0), mean + np.maximum(above, 0)
-        return Estimate(mean, std, lower, upper, samples, {FLAG: summing.filled, COVERED: summing.covered})
+        parts = {FLAG: summing.filled, COVERED: summing.covered, COUNT: summing.count}
+        return Estimate(mean, std, lower, upper, samples, parts)
 
 
 class _Summing:
@@ -104,6 +105,8 @@ class _Summing:
         is_filled = self._known & np.isnan(self._terms(self._values))
         self.filled = np.where(weights.has_rows[:, None], _weighted(is_filled, of_time), self._time) / self._time
         self.covered = np.nan_to_num(self._time / np.maximum(weights.lengths, 1e-30)[:, None]).round(DIGITS)
+        got_value = np.isnan(self._values) & ~np.isnan(curves.fill)
+        self.count = _weighted(got_value, [(weights.stamped, np.ones(len(kinds), bool))])
 
     def integrals(self, curve: np.ndarray) -> np.ndarray:
         """`[N, periods, C]`, which are linear in the cells. An angle's is a complex number."""

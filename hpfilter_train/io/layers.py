@@ -12,6 +12,8 @@ from hpfilter_train.errors import InputError
 from hpfilter_train.io.options import shorten
 
 FLAG, COVERED, REJECTED, REASON = "_filled", "_covered", "_rejected", "_reason"
+# The part of a period's estimate that counts its filled cells. It is not written.
+COUNT = "_count"
 # The starts of the suffixes of the layers that are not in their channel's units.
 WITHOUT_UNITS = (FLAG, COVERED, REASON, "_weight", "_alpha")
 MOST_NAMED, MOST_PLACES = 5, 40
@@ -48,7 +50,7 @@ class Written:
     """Arrays with the channels last."""
 
     values: np.ndarray
-    filled: np.ndarray  # True where a gap got a value
+    filled: np.ndarray  # True where a gap got a value; for periods, the number of such cells in each
     added: dict[str, np.ndarray]  # by the suffix of their names
 
 
@@ -89,7 +91,7 @@ class Layers:
     def merge(self, estimate: Estimate, values: np.ndarray, rejected: Rejected | None = None) -> Written:
         """Put the observed `values` back into the estimate's curves, unless they are to be smoothed."""
         gaps = np.isnan(values)
-        filled = estimate.parts[FLAG] > 0 if self.summary else gaps & ~np.isnan(estimate.mean)
+        filled = estimate.parts[COUNT].astype(int) if self.summary else gaps & ~np.isnan(estimate.mean)
 
         def through_observations(curve: np.ndarray) -> np.ndarray:
             # NumPy's `where` branches on each cell, which scattered gaps make several times slower.

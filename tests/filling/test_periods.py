@@ -196,3 +196,14 @@ def test_the_sum_of_an_amount_loses_no_part_of_the_last_row(days):
     rain = np.random.default_rng(0).exponential(size=len(days))
     data = pd.DataFrame({"rain": rain}, pd.Timestamp("2023-01-01") + pd.to_timedelta(days, "D"))
     assert fill(data, order=1, sum="1Y", kind="amount")["rain"].tolist() == pytest.approx([rain.sum()])
+
+
+def test_the_closing_message_counts_the_cells_of_the_file(tmp_path, capsys):
+    table = noise(pd.bdate_range("2024-01-01", periods=106)).mask(outages(106)[:, None])
+    table.to_csv(tmp_path / "in.csv")
+    helpers.fill(tmp_path / "in.csv", "--sum", "1M", "--order", 1)
+    assert " 24 cells filled" in capsys.readouterr().out
+    helpers.cube((40, 3, 3))[["nir"]].to_netcdf(tmp_path / "in.nc")
+    cube = xr.load_dataset(tmp_path / "in.nc")
+    helpers.fill(tmp_path / "in.nc", "--mean", "1Y", "--order", 1, output="means.nc")
+    assert f" {int(cube['nir'].isnull().sum())} cells filled" in capsys.readouterr().out

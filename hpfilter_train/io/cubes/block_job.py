@@ -128,7 +128,7 @@ class BlockJob:
             empty = count_empty(fitted.series.observed, np.logical_or.reduce(written.filled))
             own_dates = self.job.window.holds(timeline.clock[timeline.slot])
             taken = np.zeros(len(Reason) - 1, int) if fitted.rejected is None else fitted.rejected.counts(own_dates)
-            counts = [np.count_nonzero(written.filled[dates]), *unfilled, *empty, *taken]
+            counts = [written.filled[dates].sum(), *unfilled, *empty, *taken]
             np.save(self.tally / f"block{fitted.series.part}", np.array(counts))
         return written, values
 
