@@ -13,7 +13,7 @@ from torch.nn.functional import pad
 
 from hpfilter_train.solver import coupled_ops
 from hpfilter_train.solver.coupled_ops import CoupledSystem
-from hpfilter_train.solver.derivatives import is_tracked, summed_like
+from hpfilter_train.solver.derivatives import is_tracked, needed_gradients
 from hpfilter_train.solver.devices import widest
 from hpfilter_train.solver.registry import (
     Context,
@@ -174,10 +174,7 @@ class _Solve(torch.autograd.Function):
             found = [dy, None, *dsystem, None]
         else:
             found = _differentiable_gradients(ctx, grad)
-        return None, *(
-            summed_like(gradient, given) if needed and gradient is not None else None
-            for gradient, given, needed in zip(found, inputs, needs, strict=True)
-        )
+        return None, *needed_gradients(found, inputs, needs)
 
     @staticmethod
     def jvp(

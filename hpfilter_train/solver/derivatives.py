@@ -52,6 +52,15 @@ def summed_like(gradient: Tensor, given: Tensor) -> Tensor:
     return gradient.sum_to_size(given.shape).to(given.dtype)
 
 
+def needed_gradients(
+    found: Sequence[Tensor | None], inputs: Sequence[Tensor], needs: Sequence[bool]
+) -> list[Tensor | None]:
+    return [
+        summed_like(gradient, given) if needed and gradient is not None else None
+        for gradient, given, needed in zip(found, inputs, needs, strict=True)
+    ]
+
+
 @autograd_rule(ops.solve)
 def _differentiable(
     y: Tensor,
@@ -127,10 +136,7 @@ class _Solve(torch.autograd.Function):
             dalphas = [-difference(u, times, order) * difference(z, times, order) for order in ctx.orders]
             through_y = (weights * u).where(~y.isnan(), 0) if rhs is None else None
             found = [through_y, u, u * residual, None, *dalphas]
-        return None, *(
-            summed_like(gradient, given) if needed and gradient is not None else None
-            for gradient, given, needed in zip(found, inputs, needs, strict=True)
-        )
+        return None, *needed_gradients(found, inputs, needs)
 
     @staticmethod
     def jvp(

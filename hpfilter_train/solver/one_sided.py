@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from hpfilter_train.solver import ops
-from hpfilter_train.solver.derivatives import Settings, SystemContext, summed_like
+from hpfilter_train.solver.derivatives import Settings, SystemContext, needed_gradients
 from hpfilter_train.solver.devices import widest
 from hpfilter_train.solver.registry import Opaque, autograd_rule, below_autograd, refuse_derivative
 from hpfilter_train.solver.system import System, like_given, prepare, require_one_order
@@ -113,10 +113,7 @@ class _OneSided(torch.autograd.Function):
         _settings, needs_y, needs_weights, _times, needs_alpha = ctx.needs_input_grad
         needs = [needs_y, needs_weights, needs_alpha]
         found = _gradients(y, grad, weights, times, [alpha], ctx.orders, needs)
-        dy, dweights, dalpha = (
-            summed_like(gradient, given) if needed else None
-            for gradient, given, needed in zip(found, (y, weights, alpha), needs, strict=True)
-        )
+        dy, dweights, dalpha = needed_gradients(found, (y, weights, alpha), needs)
         return None, dy, dweights, None, dalpha
 
     @staticmethod
