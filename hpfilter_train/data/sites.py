@@ -10,7 +10,7 @@ import numpy as np
 from hpfilter_train.data.categories import categories_among, variables_of, with_classes_of
 from hpfilter_train.data.masking import CellMasking
 from hpfilter_train.data.series import Series
-from hpfilter_train.data.splits import Holdout, SeriesSplit, Split, TimeSplit, TooFewCells, hold_out
+from hpfilter_train.data.splits import DateSplit, Holdout, SeriesSplit, Split, TimeSplit, TooFewCells, hold_out
 from hpfilter_train.errors import InputError, spelled
 
 Splitter = Callable[[Series], Split]
@@ -159,14 +159,15 @@ def _is_nested(split: Split) -> bool:
 
 
 def _split_each(split: Splitter, series: Series) -> list[Split]:
-    splits = []
-    for site in sites_in(series):
-        try:
-            splits.append(split(site.of(series)))
-        except TooFewCells as error:
-            if series.sites is None:
-                raise
-            raise TooFewCells(f"In the site of {series.label(int(site.rows[0]))}: {error}") from error
+    if series.sites is None:
+        return [split(series)]
+    sites = [site.of(series) for site in sites_in(series)]
+    splits: list[Split] = []
+    try:
+        for one in split.of_sites(sites) if isinstance(split, DateSplit) else map(split, sites):
+            splits.append(one)
+    except TooFewCells as error:
+        raise TooFewCells(f"In the site of {sites[len(splits)].label(0)}: {error}") from error
     return splits
 
 

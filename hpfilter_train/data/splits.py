@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
@@ -102,11 +103,15 @@ class Periods:
     starts: np.ndarray
     ends: np.ndarray
 
-    def hidden_in(self, series: Series) -> Series:
+    def cover(self, series: Series) -> np.ndarray:
+        """`[1 or N, T, 1]`: whether each step lies in one of them."""
         clock = _clock(series)
         # Before the first period the index is −1, which picks the end that is added here.
         ends = np.r_[self.ends, -np.inf][np.searchsorted(self.starts, clock, side="right") - 1]
-        return hold_out(series, (clock <= ends)[..., None]).series
+        return (clock <= ends)[..., None]
+
+    def hidden_in(self, series: Series) -> Series:
+        return hold_out(series, self.cover(series)).series
 
 
 @runtime_checkable
@@ -155,12 +160,30 @@ class DateSplit:
         require_count("data.split.offset", self.offset, 0)
 
     def __call__(self, series: Series) -> Split:
-        return nested(series, *self._held_out(series))
+        return self._split(series, *self._held_out(series))
+
+    def of_sites(self, sites: Sequence[Series]) -> Iterator[Split]:
+        """Neighbouring tiles share a date's haze too, so a date is in the same part at every site that has it."""
+        earlier: list[list[Periods]] = []
+        for series in sites:
+            validation, test = self._held_out(series)
+            for dates, validated, tested in earlier:
+                shared = dates.cover(series)
+                validation = np.where(shared, validated.cover(series), validation)
+                test = np.where(shared, tested.cover(series), test)
+            earlier.append([self._periods_of(series, steps) for steps in (np.ones_like(test), validation, test)])
+            yield self._split(series, validation, test)
 
     def periods(self, series: Series) -> Periods:
         validation, test = self._held_out(series)
+        return self._periods_of(series, validation | test)
+
+    def _split(self, series: Series, validation: np.ndarray, test: np.ndarray) -> Split:
+        return nested(series, validation, test)
+
+    def _periods_of(self, series: Series, chosen: np.ndarray) -> Periods:
         real = np.arange(series.values.shape[1]) < series.length_of_each()[:, None]
-        steps = (validation | test)[..., 0] & real
+        steps = chosen[..., 0] & real
         if self.months is not None and series.dates is not None:
             months = np.unique(np.broadcast_to(series.dates, steps.shape)[steps].astype("datetime64[M]"))
             return Periods(_seconds(months), np.nextafter(_seconds(months + 1), -np.inf))
@@ -201,13 +224,13 @@ class CloudSplit(DateSplit):
     True
     """
 
-    def __call__(self, series: Series) -> Split:
+    def _split(self, series: Series, validation: np.ndarray, test: np.ndarray) -> Split:
         if series.positions is None or not series.shares_times or self.months is not None:
-            return super().__call__(series)
+            return nested(series, validation, test)
         rng = np.random.default_rng(self.offset)
         observed = series.observed
         masks = []
-        for whole_dates in self._held_out(series):
+        for whole_dates in (validation, test):
             hidden = whole_dates & observed
             dates = np.flatnonzero(hidden.any(axis=(0, 2)))[1::2]
             hidden[:, dates] &= clouds_on(dates, observed, series.positions, rng)

@@ -7,7 +7,7 @@ import xarray as xr
 
 from hpfilter_train import InputError, load_model
 from hpfilter_train.cli import train as training
-from hpfilter_train.data import CloudSplit, OwnGapSplit, SeriesSplit, load_file
+from hpfilter_train.data import CloudSplit, DateSplit, OwnGapSplit, SeriesSplit, load_file
 from hpfilter_train.data.sites import sites_in
 from hpfilter_train.stored.config import read_mapping
 from hpfilter_train.training import ReconstructionData
@@ -22,7 +22,8 @@ def tiles(tmp_path):
     """With dates, sizes and land covers of their own."""
     for seed, (name, shape) in enumerate(SHAPES.items()):
         cover = seed + np.random.default_rng(seed).integers(2, size=shape[1:])
-        cube(shape, seed).drop_vars("SCL").assign(cover=(("y", "x"), cover)).to_netcdf(tmp_path / name)
+        tile = cube(shape, seed).drop_vars("SCL").assign(cover=(("y", "x"), cover))
+        tile.assign_coords(date=tile["date"] + np.timedelta64(seed, "D")).to_netcdf(tmp_path / name)
     return [tmp_path / name for name in SHAPES]
 
 
@@ -42,6 +43,24 @@ def test_each_tile_is_split_and_blended_as_if_it_were_alone(tiles):
     folds = validation_folds(data.task.split.validation, 1)
     assert [fold.holdout.target.shape[:2] for fold in folds] == [(72, 30), (80, 24)]
     assert folds[1].block.rows.tolist() == list(range(72, 152))
+
+
+@pytest.mark.parametrize("split", [DateSplit(), CloudSplit()])
+def test_a_date_that_is_held_out_of_one_tile_is_not_trained_on_in_another(split, tmp_path):
+    whole = cube((40, 8, 8)).drop_vars("SCL")
+    paths = [tmp_path / name for name in SHAPES]
+    for path, dates in zip(paths, (slice(0, 25), slice(3, 40), slice(11, 40)), strict=True):
+        whole.isel(date=dates).to_netcdf(path)
+    parts = ReconstructionData(paths, split=split, blend_rounds=1).task.split
+    dates = parts.train.dates
+    validated, tested = (set(dates[part.hidden.any(axis=2)]) for part in (parts.validation, parts.test))
+    assert len(tested) >= 7
+    assert not validated & tested
+    for site in sites_in(parts.train):
+        own = site.of_holdout(parts.test)
+        assert set(own.series.dates[own.hidden.any(axis=(0, 2))]) == tested & set(own.series.dates)
+    if type(split) is DateSplit:
+        assert not set(dates[parts.train.observed.any(axis=2)]) & (validated | tested)
 
 
 @pytest.mark.parametrize("split", [OwnGapSplit(), SeriesSplit()])
