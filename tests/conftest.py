@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -30,3 +31,9 @@ def without_plots(monkeypatch):
 def pytest_collection_modifyitems(items):
     # The tests that compile go first, or one of them would run alone at the end.
     items.sort(key=lambda item: not any(name in item.nodeid for name in ("without_a_gpu", "cpp_example", "a_wheel")))
+
+
+def pytest_collection_finish():
+    # The garbage collector would spend a seventh of the time on walking the objects of torch and Lightning.
+    gc.freeze()
+    gc.set_threshold(20_000)
