@@ -8,6 +8,8 @@ os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 if "PYTEST_XDIST_WORKER" in os.environ:
     # Idle OpenMP threads would otherwise spin on the cores that the other worker needs.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# The garbage collector would walk the objects of torch and Lightning again and again.
+gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")
@@ -34,6 +36,4 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    # The garbage collector would spend a seventh of the time on walking the objects of torch and Lightning.
     gc.freeze()
-    gc.set_threshold(20_000)
