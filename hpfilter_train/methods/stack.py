@@ -16,7 +16,13 @@ from hpfilter_train.methods.blend.method import Blend, FittedBlend
 from hpfilter_train.methods.error_model import DEFAULT_LEVEL
 from hpfilter_train.methods.method import Explanation, Method, explain
 from hpfilter_train.methods.scoring import Z95
-from hpfilter_train.methods.stacking import StackingWeights, certainty_of_gain, effective_cells, rows_by_label
+from hpfilter_train.methods.stacking import (
+    StackingWeights,
+    certainty_of_gain,
+    effective_cells,
+    in_each_group,
+    rows_by_label,
+)
 from hpfilter_train.methods.strata import Strata
 
 # The stack's own groups of strata: whether other channels, and other series, are observed at a cell's time. Checkpoints
@@ -24,8 +30,8 @@ from hpfilter_train.methods.strata import Strata
 GROUPS = 4
 # With this many effective cells, an estimate is shrunk halfway toward its parent. A tail needs more than a mean.
 HALFWAY_FOR_MEAN, HALFWAY_FOR_QUANTILE = 20.0, 120.0
-# The weights fall back on the blend if the network has this multiple of its error in this share of the cells.
-FAR_WORSE, LARGE_GROUP = 1.25, 0.05
+# A group's weights fall back on the blend if the network has this multiple of its error there, sure or not.
+FAR_WORSE = 1.25
 _TINY = 1e-12
 
 
@@ -162,7 +168,7 @@ class Stacking:
         strata = Strata.joined([fold.strata for fold in folds]).take(varies)
         # In each column's own deviations, in which a small series counts as much as a large one.
         errors = ((fills - truth[:, None])[varies] / scale[varies, None]).astype(np.float32)
-        anchor = _anchor(np.abs(errors), strata)
+        anchor = _anchors(np.abs(errors), strata)
         weights, stacked_errors = StackingWeights.fit(
             errors, np.zeros(len(errors), np.float32), strata, channels=channels, anchor=anchor, groups=GROUPS
         )
@@ -198,15 +204,21 @@ class Stacking:
         return cls(weights, np.array(plain["interval_scale"]), plain["network_weight"])
 
 
-def _anchor(errors: np.ndarray, strata: Strata) -> np.ndarray:
-    """The mixture to fall back on, from both fills' absolute errors. If neither is surely better, it is their mean."""
-    of_blend, of_network = errors.T
-    counts, *sums = (np.bincount(strata.group, weights) for weights in (None, of_blend, of_network))
-    # Such as under a cloud, where only the blend sees the clear pixels. The mean of all cells would hide that.
-    if ((counts >= LARGE_GROUP * len(errors)) & (sums[1] > FAR_WORSE * sums[0])).any():
-        return np.array([1, 0], np.float32)
-    lead = certainty_of_gain(of_blend, of_network, strata.event) - certainty_of_gain(of_network, of_blend, strata.event)
-    return np.array([1 - lead, 1 + lead], np.float32) / 2
+def _anchors(errors: np.ndarray, strata: Strata) -> np.ndarray:
+    """`[GROUPS, 2]`: the mixtures to fall back on, from both fills' absolute errors.
+
+    That is their mean, unless the blend is surely better, as under a cloud, where only it sees the clear pixels. The
+    network never gets more than half, since these cells have also picked its best epoch, which flatters it.
+    """
+
+    def network_weight(rows: np.ndarray) -> float:
+        of_blend, of_network = errors[rows].T
+        if of_network.sum() > FAR_WORSE * of_blend.sum():
+            return 0
+        return (1 - certainty_of_gain(of_network, of_blend, strata.event[rows])) / 2
+
+    weights = in_each_group(network_weight, strata, GROUPS, network_weight(np.arange(len(errors))))
+    return np.stack([1 - weights, weights], axis=1)
 
 
 def _in_own_groups(strata: Strata) -> Strata:
@@ -216,7 +228,8 @@ def _in_own_groups(strata: Strata) -> Strata:
 def _interval_scale(blend: np.ndarray, stacked: np.ndarray, strata: Strata, channels: int) -> np.ndarray:
     """`[C, GROUPS]`, from both fills' absolute errors in multiples of the blend's 95% margin.
 
-    The margins shrink as the mean error does. One factor from split conformal prediction then sets their coverage.
+    The margins shrink as the mean error does. One factor from split conformal prediction widens them if they cover too
+    little. It never narrows them: the blend has set its own on more cells than these.
     """
 
     def shrunk(own: float, parent: float, rows: np.ndarray, halfway: float) -> float:
@@ -235,4 +248,4 @@ def _interval_scale(blend: np.ndarray, stacked: np.ndarray, strata: Strata, chan
         table[:, group] = [error_ratio(rows, of_group) for rows in rows_by_label(strata.channel, channels, in_group)]
     level = min(1, DEFAULT_LEVEL * (1 + 1 / effective_cells(strata.event)))
     needed = float(np.quantile(stacked / table[strata.channel, strata.group], level))
-    return table * shrunk(needed, 1.0, everything, HALFWAY_FOR_QUANTILE)
+    return table * shrunk(max(needed, 1), 1.0, everything, HALFWAY_FOR_QUANTILE)

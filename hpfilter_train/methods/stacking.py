@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +23,7 @@ MOST_CELLS, ITERATIONS = 12_000, 6
 # The weights keep at least this share of their distance from the anchor. A gain over the anchor of HALFWAY_Z standard
 # errors keeps half of the rest.
 LEAST_KEPT, HALFWAY_Z = 0.25, 1.9
-# A group with fewer events than this is shrunk as much as all groups together.
+# A group with fewer events than this is judged like all groups together.
 FEWEST_EVENTS = 8
 
 
@@ -45,19 +45,23 @@ class StackingWeights:
         """The weights; and the cross-validated mixture at each cell, whose weights come from the other fold.
 
         `fills [cells, members]` and `truth [cells]` are finite and standardised, since channels are pooled. Both
-        results are shrunk toward the `anchor`, a member's number or a mixture, as far as the gain may be chance.
+        results are shrunk toward the `anchor`, as far as the gain may be chance. That is a member's number, or a
+        mixture for each group.
         """
         errors = fills - truth[:, None]
-        only_anchor = anchor if isinstance(anchor, np.ndarray) else np.eye(fills.shape[1], dtype=np.float32)[anchor]
-        anchor_fill = fills @ only_anchor
+        anchors = (
+            anchor if isinstance(anchor, np.ndarray) else np.eye(fills.shape[1], dtype=np.float32)[[anchor] * groups]
+        )
+        anchor_fill = np.einsum("cm,cm->c", anchors[strata.group], fills)
+        prior = np.average(anchors, axis=0, weights=np.bincount(strata.group, minlength=groups) + 1)
         cross_validated = np.empty(len(truth), errors.dtype)
         for own in (strata.fold == 0, strata.fold == 1):
-            of_other_fold = cls(_fit_table(errors[~own], strata.take(~own), channels, groups, only_anchor))
+            of_other_fold = cls(_fit_table(errors[~own], strata.take(~own), channels, groups, prior))
             cross_validated[own] = of_other_fold.mix(fills[own], strata.take(own))
 
         kept = _kept_by_group(np.abs(anchor_fill - truth), np.abs(cross_validated - truth), strata, groups)
-        table = _fit_table(errors, strata, channels, groups, only_anchor)
-        weights = cls(only_anchor + kept[:, None, None] * (table - only_anchor))
+        table = _fit_table(errors, strata, channels, groups, prior)
+        weights = cls(anchors[:, None] + kept[:, None, None] * (table - anchors[:, None]))
         return weights, anchor_fill + kept[strata.group] * (cross_validated - anchor_fill)
 
     def restricted(self, allowed: np.ndarray, anchor: int) -> StackingWeights:
@@ -130,15 +134,21 @@ def _fit_table(errors: np.ndarray, strata: Strata, channels: int, groups: int, p
 def _kept_by_group(anchor_errors: np.ndarray, mixture_errors: np.ndarray, strata: Strata, groups: int) -> np.ndarray:
     """The share of its distance from the anchor that each group keeps, by the z-score of its gain over the events."""
 
-    def kept(rows: np.ndarray, otherwise: float) -> float:
-        events = strata.event[rows]
-        if len(np.unique(events)) < FEWEST_EVENTS:
-            return otherwise
-        return LEAST_KEPT + (1 - LEAST_KEPT) * certainty_of_gain(anchor_errors[rows], mixture_errors[rows], events)
+    def kept(rows: np.ndarray) -> float:
+        certainty = certainty_of_gain(anchor_errors[rows], mixture_errors[rows], strata.event[rows])
+        return LEAST_KEPT + (1 - LEAST_KEPT) * certainty
 
-    everything = np.arange(len(anchor_errors))
-    overall = kept(everything, LEAST_KEPT)
-    return np.array([kept(rows, overall) for rows in rows_by_label(strata.group, groups, everything)], np.float32)
+    overall = kept(np.arange(len(strata))) if len(np.unique(strata.event)) >= FEWEST_EVENTS else LEAST_KEPT
+    return in_each_group(kept, strata, groups, overall)
+
+
+def in_each_group(judge: Callable[[np.ndarray], float], strata: Strata, groups: int, otherwise: float) -> np.ndarray:
+    """What `judge` makes of each group's rows, or `otherwise` for a group with too few events."""
+    found = [
+        judge(rows) if len(np.unique(strata.event[rows])) >= FEWEST_EVENTS else otherwise
+        for rows in rows_by_label(strata.group, groups, np.arange(len(strata)))
+    ]
+    return np.array(found, np.float32)
 
 
 def certainty_of_gain(before: np.ndarray, after: np.ndarray, events: np.ndarray) -> float:

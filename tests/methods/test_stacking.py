@@ -1,11 +1,9 @@
 """Stacking weights, against mixtures whose best weights are known."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
-from hpfilter_train.methods.stack import _anchor
+from hpfilter_train.methods.stack import _anchors, _interval_scale
 from hpfilter_train.methods.stacking import StackingWeights
 from hpfilter_train.methods.strata import Strata
 
@@ -48,13 +46,22 @@ def test_a_stratum_with_few_gaps_is_shrunk_toward_its_parent():
     assert 0.4 < weights.at(strata)[0, 0] < 0.9
 
 
-def test_the_stack_keeps_to_the_blend_where_the_network_is_far_worse_on_too_few_events_to_be_sure():
-    rng = np.random.default_rng(0)
-    event = np.arange(1200) // 100
-    has_series = event % 2 == 0
-    # The network is a little better on whole dates, whose errors are large, and far worse under clouds.
-    sizes = np.where(has_series[:, None], [0.05, 0.2], [1.1, 0.95]) * rng.uniform(0.5, 1.5, (12, 2))[event]
-    strata = replace(strata_of(1200, group=has_series.astype(int)), event=event)
-    errors = np.abs(rng.normal(size=(1200, 2))) * sizes
-    np.testing.assert_array_equal(_anchor(errors, strata), [1, 0])
-    assert _anchor(errors[~has_series], strata.take(~has_series))[1] > 0.5
+@pytest.mark.parametrize(
+    ("events", "network_error", "weight"),
+    [(20, 4, 0), (600, 1.2, 0), (600, 0.5, 0.5)],
+    ids=["far worse", "surely worse", "surely better"],
+)
+def test_each_group_falls_back_on_the_mean_of_both_fills_unless_the_blend_leads(events, network_error, weight):
+    event = np.arange(12_000) % events
+    is_under_a_cloud = event % 2 == 0
+    # The errors of whole dates are so large that they would decide for all cells.
+    sizes = np.where(is_under_a_cloud[:, None], [0.05, 0.05 * network_error], [1.1, 0.95])
+    strata = strata_of(12_000, group=is_under_a_cloud.astype(int), event=event)
+    anchors = _anchors(np.abs(np.random.default_rng(0).normal(size=sizes.shape)) * sizes, strata)
+    np.testing.assert_allclose(anchors[:2], [[0.5, 0.5], [1 - weight, weight]], atol=0.01)
+
+
+@pytest.mark.parametrize(("margin", "scale"), [(4, 0.8), (1.96 / 2, 1.6)], ids=["too wide", "too narrow"])
+def test_the_stack_s_intervals_are_narrower_than_the_blend_s_by_no_more_than_its_error_is(margin, scale):
+    errors = np.abs(np.random.default_rng(0).normal(size=20_000)) / margin
+    np.testing.assert_allclose(_interval_scale(errors, 0.8 * errors, strata_of(20_000), 1), scale, rtol=0.02)
