@@ -22,7 +22,8 @@ from hpfilter_train.checks import require_fraction
 from hpfilter_train.data.batch import Batch, real_steps, to_batch, to_device
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.methods.kinds.coding import decode
+from hpfilter_train.methods.bounds import not_below_zero
+from hpfilter_train.methods.kinds.coding import decode, encode
 from hpfilter_train.methods.kinds.estimates import days_per_step
 from hpfilter_train.models.reconstruction import Reconstruction
 from hpfilter_train.models.reconstructor import Reconstructor, StartsFromData
@@ -221,7 +222,8 @@ class ReconstructionModule(LightningModule):
         fit = torch.from_numpy(self.profile.normalization.undo(self(batch).float().cpu().numpy()))
         days = batch["times"].cpu().double() * days_per_step(self.profile.step)
         quantities = self.profile.quantities.with_stored(self._calibration or {})
-        decoded = decode(fit, measured, days, quantities, batch["lengths"].cpu())
+        encoded = encode(measured, days, quantities)
+        decoded = decode(not_below_zero(fit, encoded), measured, days, quantities, batch["lengths"].cpu())
         filled = measured.where(~measured.isnan(), decoded)
         return filled.where(real_steps(batch["lengths"], filled), torch.nan)
 

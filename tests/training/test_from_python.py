@@ -197,3 +197,11 @@ def test_the_user_s_own_trainer_does_not_resume_from_a_damaged_checkpoint(tmp_pa
     path.write_bytes(whole)
     with pytest.raises(InputError, match="damaged"):
         Trainer(max_steps=2, accelerator="cpu", barebones=True).fit(module, data, ckpt_path=path)
+
+
+def test_predict_keeps_a_series_that_comes_down_to_zero_from_going_below(tmp_path):
+    steps = np.arange(300)
+    light = np.abs(np.sin(steps / 10)) ** 0.5 * (np.sin(steps / 10) > 0) + 0.001 * np.cos(steps) ** 2
+    data = ReconstructionData(np.where(steps % 7 > 3, np.nan, light), kind="plain", **SMALL)
+    module = ReconstructionModule.for_data(data, head="constant")
+    assert trainer_in(tmp_path).predict(module, data)[0].min() == 0
