@@ -5,12 +5,14 @@ Such a column gives its parts away wherever they are known, and says nothing of 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import nnls
 
 from hpfilter_train.data.series import Series
+from hpfilter_train.data.splits import Holdout
 
 SERIES_AXIS, CHANNEL_AXIS = 0, 2
 MOST_COLUMNS, MOST_ROWS, FEW_ROWS, FEWEST_ROWS = 200, 1000, 100, 10
@@ -52,19 +54,31 @@ def find_derived(series: Series, across_series: bool = True) -> list[Derived]:
     return found
 
 
-def with_totals(missing: np.ndarray, derived: list[Derived]) -> np.ndarray:
+def with_totals(missing: np.ndarray, derived: Sequence[Derived]) -> np.ndarray:
     """The `missing` cells, and the totals of which they are parts, and the totals of those."""
-    for one in derived * 2:
+    for one in [*derived, *derived]:
         missing = missing | one.lacks_a_part(missing)
     return missing
 
 
 def without_false_totals(series: Series, across_series: bool) -> Series:
     """The series with a gap in each derived total that has skipped a part."""
-    derived = find_derived(series, across_series)
+    return with_gaps_in_totals(series, find_derived(series, across_series))
+
+
+def with_gaps_in_totals(series: Series, derived: Sequence[Derived]) -> Series:
+    """The series with a gap in each of these totals wherever one of its parts has one."""
     if not derived:
         return series
     return replace(series, values=np.where(with_totals(~series.observed, derived), np.nan, series.values))
+
+
+def without_telling_totals(holdout: Holdout, derived: Sequence[Derived]) -> Holdout:
+    """No total gives a hidden part away, and none that has skipped a missing part is a target."""
+    if not derived:
+        return holdout
+    is_false = with_totals(~holdout.whole.observed, derived)
+    return Holdout(with_gaps_in_totals(holdout.series, derived), np.where(is_false, np.nan, holdout.target))
 
 
 def _totals(table: np.ndarray) -> list[tuple[int, tuple[int, ...]]]:

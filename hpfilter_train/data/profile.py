@@ -13,6 +13,7 @@ from torch import Tensor
 from hpfilter_train.data.baseline import Cycles, baseline_of, choose_cycles, knees_of
 from hpfilter_train.data.batch import days_since_1970
 from hpfilter_train.data.categories import with_classes_of
+from hpfilter_train.data.derived import CHANNEL_AXIS, Derived, with_gaps_in_totals
 from hpfilter_train.data.normalization import Normalization
 from hpfilter_train.data.quantities import Quantities
 from hpfilter_train.data.series import Series, Step
@@ -50,6 +51,7 @@ class Profile:
     stations: int = 0  # how many series on shared dates help each other's baseline; 0 for none
     steps_per_day: int = 0  # if a window shows the same time of other days; else 0
     record_steps: int = 0  # if each series is a record, the steps over which its position is told; else 0
+    totals: tuple[Derived, ...] = ()  # the channels that are computed from others, and are ignored where one is missing
 
     @property
     def quantities(self) -> Quantities:
@@ -82,7 +84,7 @@ class Profile:
 
     def prepare(self, series: Series) -> Series:
         """`series` as the network takes them: normalised, with times counted in the training step."""
-        series = with_classes_of(self.covariate_names, series)
+        series = with_gaps_in_totals(with_classes_of(self.covariate_names, series), self.totals)
         covariates = None
         if self.covariate_names and series.covariates is not None:
             covariates = self.covariate_normalization.apply(series.covariates)
@@ -131,6 +133,8 @@ class Profile:
             plain["cycles"] = [list(cycle) for cycle in self.cycles]
         if self.knees:
             plain["knees"] = list(self.knees)
+        if self.totals:
+            plain["totals"] = [[one.total, list(one.parts)] for one in self.totals]
         return plain | {name: value for name in _OPTIONAL if (value := vars(self)[name])}
 
     @classmethod
@@ -146,6 +150,7 @@ class Profile:
             encodes=Quantities.from_plain(plain["quantities"]) if "quantities" in plain else None,
             cycles=tuple((period, count) for period, count in plain.get("cycles", ())),
             knees=tuple(plain.get("knees", ())),
+            totals=tuple(Derived(CHANNEL_AXIS, total, tuple(parts)) for total, parts in plain.get("totals", ())),
             **{name: plain[name] for name in _OPTIONAL if name in plain},
         )
 

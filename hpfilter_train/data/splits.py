@@ -29,6 +29,11 @@ class Holdout:
     def hidden(self) -> np.ndarray:
         return ~np.isnan(self.target)
 
+    @property
+    def whole(self) -> Series:
+        """The series with the hidden cells put back."""
+        return replace(self.series, values=np.where(self.hidden, self.target, self.series.values))
+
     def take(self, rows: np.ndarray | slice) -> Holdout:
         return Holdout(self.series.take(rows), self.target[rows])
 

@@ -1,16 +1,16 @@
 """How ways to fill do on a file: hides some of its observations, and scores them all on those, beside the baselines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from hpfilter_train.data.derived import find_derived, with_totals, without_false_totals
+from hpfilter_train.data.derived import find_derived, without_false_totals, without_telling_totals
 from hpfilter_train.data.estimate import Context
 from hpfilter_train.data.normalization import Normalization
 from hpfilter_train.data.series import Series
-from hpfilter_train.data.splits import Holdout, hold_out
+from hpfilter_train.data.splits import Holdout
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.filling.held_out import Design, design_of_run
 from hpfilter_train.filling.measuring import LINEAR, measure, measure_like_real_gaps
@@ -130,12 +130,7 @@ def _design(
 
 def _without_telling_totals(test: Holdout) -> Holdout:
     """A total that was computed from other columns would give a hidden part away, or lack a missing one."""
-    whole = replace(test.series, values=np.where(test.hidden, test.target, test.series.values))
-    derived = find_derived(whole)
-    if not derived:
-        return test
-    visible = hold_out(test.series, with_totals(~test.series.observed, derived)).series
-    return Holdout(visible, np.where(with_totals(~whole.observed, derived), np.nan, test.target))
+    return without_telling_totals(test, find_derived(test.whole))
 
 
 def _error_table(errors: pd.DataFrame, cells: pd.DataFrame, std: dict[str, float]) -> pd.DataFrame:

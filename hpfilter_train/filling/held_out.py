@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hpfilter_train.checks import require_fraction
+from hpfilter_train.data.derived import find_derived, with_gaps_in_totals
 from hpfilter_train.data.normalization import Normalization
 from hpfilter_train.data.series import Series
 from hpfilter_train.data.sites import Splitter, series_per_site
@@ -99,7 +100,7 @@ def design_of_run(model: TrainedModel, source: Source, path: str) -> Design | No
         return design if is_known else None
     series = design.read(source)
     try:
-        train = design.split(series).train
+        train = with_gaps_in_totals(design.split(series).train, find_derived(series))
     except InputError:
         return None
     found = Normalization.fit(encode_series(train, model.profile.quantities).values)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -104,7 +104,7 @@ def _with_training_dates(validation: Holdout, cells: int) -> Holdout | None:
     if len(np.unique(_dates(validation))) >= ENOUGH_DATES:
         return None
     sample = validation.thinned(cells)
-    whole = replace(sample.series, values=np.where(sample.hidden, sample.target, sample.series.values))
+    whole = sample.whole
     turn = acquisitions(whole)[..., None] % FOLDS
     folds = [(turn == fold) & sample.series.observed for fold in range(FOLDS)]
     copies = whole.take(np.tile(np.arange(len(whole)), 1 + FOLDS))

@@ -59,6 +59,7 @@ class Standalone(nn.Module):
 
     def _fit(self, values: Tensor, steps: Tensor, times: Tensor, covariates: Tensor | None) -> Tensor:
         self._check(values if covariates is None else torch.cat([values, covariates], 2), steps)
+        values = self._with_gaps_in_totals(values)
         batch = {
             "values": self.value_scaling.normalised(values),
             "observed": ~values.isnan(),
@@ -72,6 +73,14 @@ class Standalone(nn.Module):
             batch["covariates"] = self.covariate_scaling.normalised(covariates)
             batch["covariates_observed"] = ~covariates.isnan()
         return not_below_zero(self.value_scaling.undone(self.network(batch).values), values)
+
+    def _with_gaps_in_totals(self, values: Tensor) -> Tensor:
+        """As `Profile.prepare` does on arrays. The second pass reaches the totals of totals."""
+        for one in self.profile.totals * 2:
+            is_total = torch.arange(values.shape[2], device=values.device) == one.total
+            lacks_a_part = values[..., list(one.parts)].isnan().any(2, keepdim=True)
+            values = values.masked_fill(is_total & lacks_a_part, torch.nan)
+        return values
 
     def _check(self, cells: Tensor, steps: Tensor) -> None:
         """These assertions stay in an exported graph, and in the code that is compiled from it."""

@@ -89,7 +89,7 @@ def _folds_of_site(validation: Holdout, count: int, cells: int) -> list[Fold]:
     hidden = validation.hidden
     if not count or not hidden.any():
         return []
-    whole = replace(validation.series, values=np.where(hidden, validation.target, validation.series.values))
+    whole = validation.whole
     date = np.broadcast_to(acquisitions(whole), hidden.shape[:2])
     hidden_dates = np.unique(date[hidden.any(axis=2)])
     stretches = min(STRETCHES_PER_FOLD * count, len(hidden_dates))

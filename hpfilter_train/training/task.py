@@ -11,12 +11,20 @@ from torch.utils.data import Dataset
 
 from hpfilter_train.building import Section, build, resolve
 from hpfilter_train.checks import require_choice, require_count
+from hpfilter_train.data.derived import (
+    CHANNEL_AXIS,
+    SERIES_AXIS,
+    Derived,
+    find_derived,
+    with_gaps_in_totals,
+    without_telling_totals,
+)
 from hpfilter_train.data.gap_copies import GapCopies
 from hpfilter_train.data.masking import Masking
 from hpfilter_train.data.profile import FEATURES, Profile
 from hpfilter_train.data.rejections import describe_counts
 from hpfilter_train.data.series import Series
-from hpfilter_train.data.sites import Splitter, like, split_sites
+from hpfilter_train.data.sites import Splitter, like, sites_in, split_sites
 from hpfilter_train.data.splits import Holdout, Split, SplitsTime
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.filling.kinds import encode_split, settle_kinds
@@ -123,6 +131,12 @@ class TrainingSource:
             return cls(stream.sample, stream)
         return cls(load_object(data, options, neighbours=neighbours))
 
+    @property
+    def is_one_site(self) -> bool:
+        """Whether each part's series belong together. Those of a stream come one by one."""
+        parts = (self.series, self.validation, self.test)
+        return self.stream is None and all(part is None or part.sites is None for part in parts)
+
     def holding_out(
         self, held: Mapping[str, object], options: Mapping[str, object], neighbours: bool
     ) -> TrainingSource:
@@ -160,6 +174,27 @@ class TrainingSource:
         if self.stream is not None and isinstance(split, SplitsTime):
             return self.stream.without(split.periods(self.series))
         return self.stream
+
+
+def _derived_in(series: Series) -> list[Derived]:
+    """The channels that are computed from others, and the series that are computed from others of their site."""
+    derived = find_derived(series, across_series=False)
+    for site in sites_in(series):
+        for one in find_derived(site.of(series)):
+            if one.axis == SERIES_AXIS:
+                derived.append(Derived(SERIES_AXIS, int(site.rows[one.total]), tuple(site.rows[list(one.parts)])))
+    return derived
+
+
+def _without_telling_totals(split: Split, derived: Sequence[Derived], series: Series) -> Split:
+    """A total is missing wherever a part is missing or hidden, as in a fill. `derived` are those of `series`."""
+
+    def among(part: Series) -> list[Derived]:
+        has_same_rows = len(part) == len(series) and (series.ids is None or np.array_equal(part.ids, series.ids))
+        return [one for one in derived if one.axis == CHANNEL_AXIS or has_same_rows]
+
+    validation, test = (without_telling_totals(one, among(one.series)) for one in (split.validation, split.test))
+    return Split(with_gaps_in_totals(split.train, among(split.train)), validation, test)
 
 
 def held_out_data(config: Section) -> dict[str, object]:
@@ -219,15 +254,17 @@ class Task:
             if kind is None:
                 # A new guess could change the channels that the weights expect.
                 kind = {name: known.kind.value for name, known in zip(series.channels, earlier.quantities, strict=True)}
-        split = source.split(settings.split, series)
+        derived = _derived_in(series)
+        split = _without_telling_totals(source.split(settings.split, series), derived, series)
         split = encode_split(split, settle_kinds(split.train, kind, settings.bounds))
         window = settings.window_for(split.train)
-        # The series of a stream come one by one, and those of several sites do not belong together.
-        are_together = source.stream is None and series.sites is None
-        features = [name for name in settings.features if name != "stations" or are_together]
+        # A series that is the total of others would give each masked cell away.
+        helps_across = source.is_one_site and not any(one.axis == SERIES_AXIS for one in derived)
+        features = [name for name in settings.features if name != "stations" or helps_across]
         if "position" in features and window < split.train.values.shape[1]:
             raise InputError(f"A position is told within a whole record. Set {spelled('window')} to null.")
         profile = Profile.fit(split.train, window, settings.normalize == "standard", features)
+        profile = replace(profile, totals=tuple(one for one in derived if one.axis == CHANNEL_AXIS))
         if earlier is not None:
             profile = continued_profile(earlier, profile)
         return cls._prepared(split, source.stream_for(settings.split), settings, profile)
@@ -235,7 +272,9 @@ class Task:
     @classmethod
     def for_model(cls, source: TrainingSource, settings: TaskSettings, profile: Profile) -> Task:
         """As a model that has its profile already takes these data."""
-        split = encode_split(source.split(settings.split, in_order_of(profile, source.series)), profile.quantities)
+        series = in_order_of(profile, source.series)
+        split = _without_telling_totals(source.split(settings.split, series), _derived_in(series), series)
+        split = encode_split(split, profile.quantities)
         return cls._prepared(split, source.stream_for(settings.split), settings, profile)
 
     @classmethod

@@ -7,6 +7,7 @@ import numpy as np
 from torch.utils.data import Dataset, DistributedSampler
 
 from hpfilter_train.data.batch import Batch, to_batch
+from hpfilter_train.data.derived import with_totals
 from hpfilter_train.data.masking import FollowsGaps, Masking
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.data.series import Series
@@ -52,7 +53,8 @@ class Windows:
         return self.series.label(row) if row < len(self.series) else str(row - len(self.series))
 
     def _hide(self, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.series.jointly(self._masking(observed, rng))
+        hidden = self.series.jointly(self._masking(observed, rng))
+        return with_totals(hidden & observed, self._profile.totals)
 
     def _from_memory(self, rng: np.random.Generator) -> Batch:
         rows = np.searchsorted(self._cumulative_share, rng.random(self._count), side="right")

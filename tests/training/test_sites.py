@@ -128,3 +128,12 @@ def test_evaluate_hides_the_same_cells_with_any_runs(station_run, tmp_path, caps
 def test_evaluate_without_a_run_hides_the_cells_that_a_run_was_tested_on(station_run, tmp_path):
     table = scores(tmp_path, station_run.parent / "station.csv", "--covariates", "sun", "--order", 1)
     assert table["linear"].iloc[0] == pytest.approx(read_json(station_run / "metrics.json")["baseline/linear/mae"])
+
+
+def test_the_series_of_several_validation_sites_are_not_taken_for_stations_on_shared_dates(tmp_path):
+    for seed, name in enumerate("abc"):
+        frame = pd.concat([station(120, seed + 10 * one).assign(station=f"s{one}") for one in range(2)])
+        frame.assign(time=frame["time"] + pd.Timedelta(hours=7 * seed)).to_csv(tmp_path / f"{name}.csv", index=False)
+    a, b, c = (tmp_path / f"{name}.csv" for name in "abc")
+    assert ReconstructionData(a, validation=b, features=["stations"]).profile.stations == 2
+    assert ReconstructionData(a, validation=[b, c], features=["stations"]).profile.stations == 0
