@@ -27,10 +27,11 @@ Screen = Callable[[Series], np.ndarray]
 
 @dataclass(frozen=True)
 class Rejected:
-    """Both arrays are shaped like the values that the readings were taken from."""
+    """The arrays are shaped like the values that the readings were taken from."""
 
     readings: np.ndarray  # NaN where nothing is rejected
     reasons: np.ndarray
+    in_each: np.ndarray | None = None  # how many readings a cell stands for, once they are gathered
 
     @classmethod
     def among(cls, values: np.ndarray, reasons: np.ndarray) -> Rejected:
@@ -47,10 +48,20 @@ class Rejected:
     def map(self, function: Callable[[np.ndarray], np.ndarray]) -> Rejected:
         return Rejected(function(self.readings), function(self.reasons))
 
-    def at(self, rows: np.ndarray) -> Rejected:
-        """These entries of the first axis, and nothing where a row is −1."""
-        is_row = (rows >= 0).reshape(-1, *[1] * (self.reasons.ndim - 1))
-        return Rejected.among(self.readings[rows], self.reasons[rows] * is_row)
+    def gathered(self, rows: np.ndarray, distances: np.ndarray, size: int) -> Rejected:
+        """The entries of the first axis in these of `size` rows, or in none for −1. Each cell keeps its nearest."""
+        entries = np.flatnonzero(rows >= 0)
+        entries = entries[np.argsort(distances[entries], kind="stable")]
+        place, *others = np.nonzero(self.reasons[entries])
+        shape = (size, *self.reasons.shape[1:])
+        targets = np.ravel_multi_index((rows[entries[place]], *others), shape)
+        cells, nearest, counts = np.unique(targets, return_index=True, return_counts=True)
+        sources = tuple(index[nearest] for index in (entries[place], *others))
+        readings = np.full(shape, np.nan, self.readings.dtype)
+        reasons, in_each = np.zeros(shape, np.uint8), np.zeros(shape, np.int32)
+        readings.flat[cells], reasons.flat[cells] = self.readings[sources], self.reasons[sources]
+        in_each.flat[cells] = counts
+        return Rejected(readings, reasons, in_each)
 
     def counts(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """For each `Reason` but the first, in these entries of the first axis."""

@@ -9,6 +9,7 @@ from hpfilter_train.data.derived import CHANNEL_AXIS, Derived
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import spelled
 from hpfilter_train.filling.options import FillOptions
+from hpfilter_train.io.layers import REJECTED, REJECTIONS
 from hpfilter_train.io.options import shorten
 from hpfilter_train.io.source import Source
 from hpfilter_train.io.tables.local_time import counts_whole_days, local_clock
@@ -42,6 +43,14 @@ def notes_on_derived(series: Series, derived: list[Derived]) -> tuple[str, ...]:
         return ()
     names = [series.channels[one.total] if one.axis == CHANNEL_AXIS else series.label(one.total) for one in derived]
     return (f"Computed by skipping the gaps of other columns, and so not used to fill those: {shorten(names)}.",)
+
+
+def notes_on_rejected(options: FillOptions) -> tuple[str, ...]:
+    span = "step" if options.summary is None else "period"
+    return (
+        f"<channel>{REJECTIONS} counts the rejected readings in each {span}, and <channel>{REJECTED} holds the one "
+        f"nearest to its time. Without {spelled(options.summary or 'every')}, each keeps its own row.",
+    )
 
 
 def _what_a_time_is(source: Source) -> str:

@@ -17,7 +17,7 @@ from hpfilter_train.data.series import Series
 from hpfilter_train.filling.aliasing import require_nothing_skipped
 from hpfilter_train.filling.choice import Model
 from hpfilter_train.filling.measuring import measure_like_real_gaps
-from hpfilter_train.filling.notes import notes_on_derived, notes_on_rows
+from hpfilter_train.filling.notes import notes_on_derived, notes_on_rejected, notes_on_rows
 from hpfilter_train.filling.options import FillOptions
 from hpfilter_train.filling.parts import suffix_of
 from hpfilter_train.filling.periods import periods_of
@@ -59,6 +59,10 @@ class FillJob:
     @property
     def context(self) -> Context:
         return self.method.context
+
+    @property
+    def is_one_sided(self) -> bool:
+        return self.limits.past_only
 
     @property
     def provenance(self) -> Mapping[str, str]:
@@ -143,7 +147,8 @@ def layers_of(options: FillOptions, model: Model = None) -> Layers:
     layers = Layers(
         options.smooth, options.flag, options.std, options.interval is not None, options.samples or 0, parts
     )
-    return replace(layers, summary=options.summary)
+    is_regridded = options.summary is not None or options.every is not None
+    return replace(layers, summary=options.summary, regridded=is_regridded)
 
 
 def prepare_job(
@@ -158,18 +163,21 @@ def prepare_job(
     periods = periods_of(options, source.timeline, source.longest_grid(layers), window)
     with reading("the data"):
         sample = source.sample(SAMPLED_SERIES, method.context)
+    quantities = settled_quantities(method, sample)
     if options.every is not None:
-        require_nothing_skipped(options, source.timeline, sample, settled_quantities(method, sample))
+        require_nothing_skipped(options, source.timeline, sample, quantities)
     notes = notes_on_rows(source, options, grid)
     predicts_absent_steps = periods is not None or _predicts_absent_steps(method, options)
     if options.sum is not None:
-        require_amounts_of_one_step(sample, settled_quantities(method, sample))
+        require_amounts_of_one_step(sample, quantities)
     if periods is not None:
-        notes = notes_on_sums(sample, settled_quantities(method, sample), options.sum is not None)
+        notes = notes_on_sums(sample, quantities, options.sum is not None)
         if sample.positions is None:
             sample = (with_absent_steps(sample, sample.times) or (sample,))[0]
+    if layers.rejected and layers.regridded:
+        notes += notes_on_rejected(options)
     if not options.fill_absent:
-        notes += notes_on_unseen(without_held(sample, settled_quantities(method, sample)), grid, predicts_absent_steps)
+        notes += notes_on_unseen(without_held(sample, quantities), grid, predicts_absent_steps)
     across_series = method.context != Context.SERIES
     # A plain smoother takes each column alone, and later rows must not decide for a one-sided fill.
     derived = [] if options.smoother_options or options.one_sided else find_derived(sample, across_series)

@@ -11,11 +11,11 @@ from hpfilter_train.data.rejections import Rejected, describe_counts
 from hpfilter_train.errors import InputError
 from hpfilter_train.io.options import shorten
 
-FLAG, COVERED, REJECTED, REASON = "_filled", "_covered", "_rejected", "_reason"
+FLAG, COVERED, REJECTED, REASON, REJECTIONS = "_filled", "_covered", "_rejected", "_reason", "_rejections"
 # The part of a period's estimate that counts its filled cells. It is not written.
 COUNT = "_count"
 # The starts of the suffixes of the layers that are not in their channel's units.
-WITHOUT_UNITS = (FLAG, COVERED, REASON, "_weight", "_alpha")
+WITHOUT_UNITS = (FLAG, COVERED, REASON, REJECTIONS, "_weight", "_alpha")
 MOST_NAMED, MOST_PLACES = 5, 40
 
 
@@ -66,13 +66,14 @@ class Layers:
     parts: tuple[str, ...] = ()  # the suffixes of a trained head's
     rejected: bool = False  # the readings that screening took, and why
     summary: str | None = None  # "sum" or "mean" for periods, whose flag is a share and which hold no single reading
+    regridded: bool = False  # whether the rows are a grid's or periods, and so may gather several rejected readings
 
     @property
     def suffixes(self) -> list[str]:
         """Of the names that are added beside each channel."""
         suffixes = [FLAG, COVERED] if self.summary else [FLAG] * self.flag
-        if self.rejected and not self.summary:
-            suffixes += [REJECTED, REASON]
+        if self.rejected:
+            suffixes += [REJECTED, REASON, REJECTIONS] if self.regridded else [REJECTED, REASON]
         if self.std:
             suffixes.append("_std")
         if self.interval:
@@ -103,7 +104,7 @@ class Layers:
         arrays |= {f"_sample{number}": curve for number, curve in enumerate(estimate.samples, 1)}
         arrays |= estimate.parts
         if rejected is not None:
-            arrays |= {REJECTED: rejected.readings, REASON: rejected.reasons}
+            arrays |= {REJECTED: rejected.readings, REASON: rejected.reasons, REJECTIONS: rejected.in_each}
         added = {suffix: array for suffix in self.suffixes if (array := arrays[suffix]) is not None}
         return Written(estimate.mean, filled, added)
 

@@ -46,6 +46,10 @@ class Job(Protocol):
         """Which of the times are returned. If it has an end, every series gets the grid's times up to there."""
 
     @property
+    def is_one_sided(self) -> bool:
+        """Whether nothing in a row may rest on later ones."""
+
+    @property
     def predicts_absent_steps(self) -> bool:
         """Whether the steps that a regular series skips are added to it for a grid, so that the method fills them."""
 

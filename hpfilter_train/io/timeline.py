@@ -102,13 +102,6 @@ class Timeline:
         """Each series' first and last time, on the clock."""
         return self.clock[self.starts[:-1]], self.clock[self.starts[1:] - 1]
 
-    def first_rows_at(self, times: np.ndarray) -> np.ndarray:
-        """Of a single series: the first row at each of these times, or −1."""
-        own, wanted = (as_numbers(clock, self.clock[0]) for clock in (self.clock, times))
-        play = SAME_TIME * length_of(self.step)
-        slots = np.searchsorted(own, wanted - play).clip(max=len(own) - 1)
-        return np.where(np.abs(own[slots] - wanted) <= play, self.first_row[slots], -1)
-
     @property
     def has_repeats(self) -> bool:
         return len(self.first_row) < len(self.slot)

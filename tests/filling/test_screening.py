@@ -76,6 +76,24 @@ def test_screening_goes_with_a_filter_a_grid_and_repeated_times():
     assert rows_with(fill(table, reject="spikes", every="30min", **PLAIN), "spike") == [2 * row for row in SPIKES]
 
 
+def test_a_period_keeps_its_first_rejected_reading_and_counts_all():
+    table = pd.concat({"a": temperature(), "b": faulty()}, names=["site"]).reset_index()
+    daily = fill(table, reject="spikes,stuck", mean="1D", **PLAIN)
+    assert daily["temp_rejections"].tolist() == [0] * 10 + [0, 1, 12, 18, 0, 1, 0, 1, 0, 0]
+    stuck = faulty().iloc[RUN.start]
+    assert daily["temp_rejected"].dropna().to_dict() == {11: 85, 12: stuck, 13: stuck, 15: 85, 17: 85}
+    assert rows_with(daily, "stuck") == [12, 13]
+
+
+@pytest.mark.parametrize(("one_sided", "row"), [(False, 20), (True, 21)])
+def test_a_reading_off_the_grid_joins_the_row_before_it_unless_that_must_not_look_ahead(one_sided, row):
+    given = temperature()
+    given.iloc[[41, 60, 61]] = 85, 86, 87
+    filled = fill(given, valid=":50", every="2h", until="2024-05-03 12:00", one_sided=one_sided, **PLAIN)
+    assert filled["temp_rejected"].reset_index(drop=True).dropna().to_dict() == {row: 85, 30: 86}
+    assert filled["temp_rejections"].sum() == 2
+
+
 @pytest.mark.parametrize("name", ["given.npz", "given.parquet", "given.xlsx"])
 def test_typed_formats_keep_the_reasons(tmp_path, name):
     path, given = tmp_path / name, faulty()
@@ -110,6 +128,15 @@ def test_a_cube_is_screened_like_a_table(tmp_path, capsys):
     np.testing.assert_allclose(filled["temp"][:, 1, 2], fill(faulty(), reject="spikes,stuck", **PLAIN)["temp"])
     on_grid = fill(image(), reject="spikes", every="30min", **PLAIN)
     assert np.flatnonzero(on_grid["temp_rejected"][:, 1, 2] == 85).tolist() == [2 * row for row in SPIKES]
+
+
+def test_a_cube_s_periods_keep_rejected_readings(tmp_path):
+    image().to_netcdf(tmp_path / "given.nc")
+    flags = ["--valid", "temp=-20:50", "--sum", "5D", "--alpha", 1]
+    sums = xr.load_dataset(helpers.fill(tmp_path / "given.nc", *flags, output="sums.nc"))
+    assert sums["temp_rejections"].values.reshape(2, 6).tolist() == [[1, 0, 0, 0, 0, 1], [0, 0, 0, 0, 0, 2]]
+    assert sums["temp_rejected"][0, 0, 0] == -50
+    assert sums["temp_reason"].dtype == np.uint8
 
 
 def test_the_plot_marks_rejected_readings(tmp_path, monkeypatch):

@@ -16,7 +16,8 @@ from hpfilter_train.io.cubes.lazy_cells import Window, window_shape
 from hpfilter_train.io.cubes.packing import OPEN, Packing
 from hpfilter_train.io.cubes.reader import BlockReader
 from hpfilter_train.io.cubes.running import release_freed_memory
-from hpfilter_train.io.layers import FLAG, REASON, REJECTED, Layers, Written, count_empty
+from hpfilter_train.io.layers import FLAG, REASON, REJECTED, REJECTIONS, Layers, Written, count_empty
+from hpfilter_train.io.regridded import rejected_in_rows
 from hpfilter_train.io.source import Job
 from hpfilter_train.io.timeline import Timeline
 from hpfilter_train.threads import one_thread
@@ -26,10 +27,12 @@ _MOST_BLOCKS = 1 << 15
 
 
 def layer_dtype(suffix: str, packing: Packing, layers: Layers) -> np.dtype:
+    if suffix in (REASON, REJECTIONS):
+        return np.dtype(np.uint8 if suffix == REASON else np.int32)
     if suffix == REJECTED or layers.summary:
         # The type that the readings come in, so that none is rounded.
         return packing.unpack(np.empty(0, packing.stored)).dtype
-    return np.dtype({FLAG: bool, REASON: np.uint8}.get(suffix, np.float32))
+    return np.dtype(bool if suffix == FLAG else np.float32)
 
 
 def returned_dates(job: Job, timeline: Timeline) -> np.ndarray | slice:
@@ -120,7 +123,7 @@ class BlockJob:
             values = placed.values.swapaxes(0, 1)
         rejected = fitted.rejected
         if rejected is not None and self.job.grid is not None:
-            rejected = rejected.at(timeline.first_rows_at(self.job.grid))
+            rejected = rejected_in_rows(rejected, timeline, self.job, self.job.grid, np.zeros(len(values), int))
         written = self.job.layers.merge(estimate, values, rejected)
         if self.tally is not None:
             dates = returned_dates(self.job, timeline)
