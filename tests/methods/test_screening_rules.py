@@ -30,6 +30,10 @@ REAL = {
     "saturation": (70 + 10 * CYCLE + 60 * np.exp(-(((STEPS - 400) / 30) ** 2)) + noise(1)).clip(0, 100).round(),
     "coarse reading": (5 * np.sin(STEPS / 100) + noise(0.1)).round(),
     "setpoint": np.repeat([21, 18, 21.5, 16, 19, 20], [100, 60, 300, 200, 150, 150]).astype(float),
+    "flood at the end": np.where(STEPS >= 957, 10 * 0.5 ** (959.0 - STEPS), 0) + noise(0.05),
+    "reset at the end": (STEPS + 1) % 120 + noise(0.1),
+    "daily peak of two hours": 10.0 * (STEPS % 24 >= 22) + noise(0.1),
+    "wide peak": 10 * np.exp(-0.5 * (STEPS - 400.5) ** 2) + noise(0.05),
     "constant": np.full(len(STEPS), 3.3),
     "empty": np.full(len(STEPS), np.nan),
 }
@@ -46,6 +50,34 @@ def test_faults_are_found_in_any_units_and_beside_any_other_series(scale, offset
     values[[100, 102, 700]] += [2, 3, -2]
     values[300:312] = values[300]
     assert rejected(values * scale + offset, 50 * noise(1)) == [100, 102, *range(300, 312), 700]
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [
+        {100: 5, 101: 5},
+        {100: 50, 101: 4},
+        {100: 3, 101: 5},
+        {100: 5, 101: -5},
+        {100: 5, 101: 5, 104: 5, 105: 5},
+        {0: 3, 959: -3},
+        {0: 5, 1: 5, 958: 5, 959: 5},
+        {957: 5, 959: 5},
+        {958: 5},
+        {1: 5},
+    ],
+    ids=str,
+)
+def test_wild_readings_are_found_in_pairs_and_at_the_ends(faults):
+    values = CYCLE + noise(0.05)
+    values[list(faults)] += list(faults.values())
+    assert rejected(values, CYCLE + 40) == list(faults)
+
+
+def test_rain_loses_only_a_negative_spike():
+    values = REAL["rain"].copy()
+    values[[200, 500]] = 40, -40
+    assert rejected(values) == [500]
 
 
 def test_the_scale_is_local():

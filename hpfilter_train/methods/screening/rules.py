@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
+from hpfilter_train.data.gaps import nearest_observations
 from hpfilter_train.data.quantities import Kind
 from hpfilter_train.data.rejections import Reason
 from hpfilter_train.data.series import SECONDS, Series
@@ -51,11 +53,10 @@ def _cycles(series: Series) -> list[float]:
 def _missing(values: np.ndarray) -> np.ndarray:
     """The empty cells of `values [N, T]`, but for those between the readings of a channel that is read less often."""
     seen, length = ~np.isnan(values), values.shape[1]
-    step = np.arange(length)
-    before = np.maximum.accumulate(np.where(seen, step, -1), axis=1)
-    after = np.minimum.accumulate(np.where(seen, step, length)[:, ::-1], axis=1)[:, ::-1]
+    near = nearest_observations(torch.from_numpy(seen))
+    before, after = near.left.where(near.has_left, -1).numpy(), near.right.where(near.has_right, length).numpy()
     has_earlier = seen[:, 1:] & (before[:, :-1] >= 0)
-    spacing = np.min(step[1:] - before[:, :-1], axis=1, where=has_earlier, initial=length, keepdims=True)
+    spacing = np.min(np.arange(1, length) - before[:, :-1], axis=1, where=has_earlier, initial=length, keepdims=True)
     return after - before > spacing
 
 

@@ -1,6 +1,7 @@
-"""Spikes: single readings whose leave-one-out residual is far beyond those around them."""
+"""Spikes: one or two readings whose leave-one-out residuals are far beyond those around them."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -15,6 +16,9 @@ ALPHA, ORDER = 1.0, 1
 SHARE, REACH = 0.9, 24
 # A spike's residual is this many local scales, and so is its distance from either neighbour.
 THRESHOLD = 2.7
+# Two readings in a row may be a real peak, and a series' first or last ones a step. So these must lie further out, and
+# beyond this quantile of the column's steps.
+WILD_THRESHOLD, STEP_SHARE = 4.0, 0.998
 # Nor is a scale below this share of the column's own, or a calm spell would make a spike of its first ripple.
 LEAST_SCALE = 0.15
 # A spike stands out from the nearer of its neighbours by this share of what it does from the other. A step does not.
@@ -30,39 +34,94 @@ FEWEST_READINGS = 12
 
 def find_spikes(values: np.ndarray, times: np.ndarray, cycles: Sequence[float] = ()) -> np.ndarray:
     """For columns `values [M, T]`, with NaN in the gaps. `times [T] or [M, T]` and `cycles` count in the usual step."""
-    observed = np.isfinite(values)
-    observed &= observed.sum(axis=1, keepdims=True) >= FEWEST_READINGS
     spikes = np.zeros(values.shape, bool)
-    if not observed.any():
-        return spikes
-    columns = Columns.of(np.nonzero(observed)[0])
-    readings = values[observed].astype(float)
-    residuals = _studentised_residuals(values, observed, times)
-    sizes = np.abs(residuals)
-
-    before, after = columns.shifted(readings, -1), columns.shifted(readings, 1)
-    sign = np.sign(readings - before)
-    lesser, greater = np.sort([sign * (readings - before), sign * (readings - after)], axis=0)
-    shoulder = np.maximum(
-        sign * (before - columns.shifted(readings, -2)), sign * (after - columns.shifted(readings, 2))
-    )
-    least = np.maximum(LEAST_SCALE * columns.quantile(sizes, SHARE), _resolution(np.abs(readings - before), columns))
-    stands_out = (lesser > LEAST_SYMMETRY * greater) & (sizes > THRESHOLD * least)
-    at = np.flatnonzero(stands_out & ~_is_showery(readings, sizes, columns))
-
-    # The residuals beside a spike are its own doing.
-    scale = np.maximum(columns.local_quantile(sizes, at, SHARE, REACH, skip=2), least[at])
-    is_peak = shoulder[at] > np.maximum(SHOULDER_SHARE * lesser[at], SHOULDER_SCALES * scale)
-    at = at[(np.minimum(sizes, lesser)[at] > THRESHOLD * scale) & ~is_peak]
-    # The times of all columns on one rising axis, too far apart for a cycle to reach across.
-    axis = np.broadcast_to(times, values.shape)[observed] - times.min()
-    axis += columns.column * (axis.max() + 3 * max(cycles, default=0) + 1)
-    for cycle in cycles:
-        at = at[_count_echoes(residuals, axis, at, cycle) < FEWEST_ECHOES]
-    # A reading between two spikes only looks like one.
-    at = at[~(np.isin(at - 1, at) & np.isin(at + 1, at))]
-    spikes.flat[np.flatnonzero(observed)[at]] = True
+    # A spike may hide a lesser one beside it, so the wild ones are sought among the readings that are left.
+    for find in (_Readings.lone_spikes, _Readings.wild_ones):
+        observed = np.isfinite(values) & ~spikes
+        observed &= observed.sum(axis=1, keepdims=True) >= FEWEST_READINGS
+        if observed.any():
+            spikes[observed] = find(_Readings(values, observed, times, cycles))
     return spikes
+
+
+class _Readings:
+    """The `observed` values in one flat array."""
+
+    def __init__(self, values: np.ndarray, observed: np.ndarray, times: np.ndarray, cycles: Sequence[float]) -> None:
+        self.columns = columns = Columns.of(np.nonzero(observed)[0])
+        self.values, self.cycles = values[observed].astype(float), cycles
+        self.residuals = _studentised_residuals(values, observed, times)
+        self.sizes = np.abs(self.residuals)
+        resolution = _resolution(np.abs(self.values - columns.shifted(self.values, -1)), columns)
+        self.least_scale = np.maximum(LEAST_SCALE * columns.quantile(self.sizes, SHARE), resolution)
+        # Any shower may stand alone, but none is negative.
+        self.may_spike = ~_is_showery(self.values, self.sizes, columns) | (self.values < 0)
+        # The times of all columns on one rising axis, too far apart for a cycle to reach across.
+        self.axis = np.broadcast_to(times, values.shape)[observed] - times.min()
+        self.axis += columns.column * (self.axis.max() + 3 * max(cycles, default=0) + 1)
+
+    def lone_spikes(self) -> np.ndarray:
+        place = np.arange(len(self.values))
+        is_inside = (place > self.columns.start) & (place < self.columns.stop - 1)
+        return self._marked({1: self._standing_out(place[is_inside], 1, THRESHOLD)})
+
+    def wild_ones(self) -> np.ndarray:
+        """Single readings and pairs, also at the ends."""
+        place, found = np.arange(len(self.values)), {}
+        for width in (1, 2):
+            first = place[place + width <= self.columns.stop]
+            found[width] = self._standing_out(first, width, WILD_THRESHOLD, self._large_step)
+        return self._marked(found)
+
+    @cached_property
+    def _large_step(self) -> np.ndarray:
+        """Of the running median of five, in which a step lasts and a spike does not."""
+        level = np.median([self.columns.shifted(self.values, by) for by in range(-2, 3)], axis=0)
+        place = np.arange(len(level))
+        is_inside = (place > self.columns.start + 2) & (place < self.columns.stop - 2)
+        return self.columns.quantile(np.abs(level - self.columns.shifted(level, -1)) * is_inside, STEP_SHARE)
+
+    def _standing_out(
+        self, first: np.ndarray, width: int, threshold: float, least_distance: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Those of the stretches of `width` readings from `first` that are spikes."""
+        own = first + np.arange(width)[:, None]
+        near, far = (self.values[self._beside(first, width, by)] for by in (1, 2))
+        sign = np.sign(self.values[own] - near[0])
+        lesser, greater = np.sort(sign * (self.values[own] - near[:, None]), axis=0)
+        shoulder = (sign * (near - far)[:, None]).max(axis=(0, 1))
+        distance = lesser.min(axis=0)
+        size = np.minimum(self.sizes[own].max(axis=0), distance)
+        stands_out = ((lesser > LEAST_SYMMETRY * greater) & self.may_spike[own]).all(axis=0)
+        stands_out &= size > threshold * self.least_scale[first]
+        if least_distance is not None:
+            stands_out &= distance > least_distance[first]
+        first, size, distance, shoulder = (each[stands_out] for each in (first, size, distance, shoulder))
+
+        # The residuals beside a spike are its own doing.
+        local = self.columns.local_quantile(self.sizes, first, SHARE, REACH, skip=width + 1)
+        scale = np.maximum(local, self.least_scale[first])
+        is_peak = shoulder > np.maximum(SHOULDER_SHARE * distance, SHOULDER_SCALES * scale)
+        first = first[(size > threshold * scale) & ~is_peak]
+        for cycle in self.cycles:
+            first = first[_count_echoes(self.residuals, self.axis, first, cycle) < FEWEST_ECHOES]
+        return first
+
+    def _beside(self, first: np.ndarray, width: int, by: int) -> np.ndarray:
+        """`[2, Q]`: the places so many before and after each stretch. At an end, one side serves for both."""
+        start, stop = self.columns.start[first], self.columns.stop[first]
+        before, after = np.maximum(first - by, start), np.minimum(first + width - 1 + by, stop - 1)
+        return np.stack([np.where(first == start, after, before), np.where(first + width == stop, before, after)])
+
+    def _marked(self, firsts: dict[int, np.ndarray]) -> np.ndarray:
+        """From the first place of the stretches of each width. One that lies between spikes only looks like one."""
+        is_found, is_spike = np.zeros((2, len(self.values)), bool)
+        for width, first in firsts.items():
+            is_found[first + np.arange(width)[:, None]] = True
+        for width, first in firsts.items():
+            is_between = is_found[self._beside(first, width, 1)].all(axis=0)
+            is_spike[first[~is_between] + np.arange(width)[:, None]] = True
+        return is_spike
 
 
 def _studentised_residuals(values: np.ndarray, observed: np.ndarray, times: np.ndarray) -> np.ndarray:
