@@ -13,6 +13,7 @@ from hpfilter_train.data.added_steps import with_steps_at
 from hpfilter_train.data.derived import find_derived, without_false_totals
 from hpfilter_train.data.estimate import Context, Estimate
 from hpfilter_train.data.quantities import Kind
+from hpfilter_train.data.rejections import Rejected
 from hpfilter_train.data.series import Series
 from hpfilter_train.filling.aliasing import require_nothing_skipped
 from hpfilter_train.filling.choice import Model
@@ -22,6 +23,7 @@ from hpfilter_train.filling.options import FillOptions
 from hpfilter_train.filling.parts import suffix_of
 from hpfilter_train.filling.periods import periods_of
 from hpfilter_train.filling.placing import Between, FillLimits
+from hpfilter_train.filling.regridded import rejected_in_rows
 from hpfilter_train.filling.sampling import Sampling, needs_sampling
 from hpfilter_train.filling.since import window_and_grid
 from hpfilter_train.filling.sums import PeriodSums, notes_on_sums, require_amounts_of_one_step
@@ -30,6 +32,7 @@ from hpfilter_train.filling.unseen_so_far import unseen_so_far
 from hpfilter_train.io.layers import Layers
 from hpfilter_train.io.problems import reading
 from hpfilter_train.io.source import SAMPLED_SERIES, Placed, Source
+from hpfilter_train.io.timeline import Timeline
 from hpfilter_train.io.window import TimeWindow
 from hpfilter_train.methods.blend.method import NAME as BLEND
 from hpfilter_train.methods.kinds.estimates import encode_series
@@ -59,10 +62,6 @@ class FillJob:
     @property
     def context(self) -> Context:
         return self.method.context
-
-    @property
-    def is_one_sided(self) -> bool:
-        return self.limits.past_only
 
     @property
     def provenance(self) -> Mapping[str, str]:
@@ -118,6 +117,9 @@ class FillJob:
                 censored = censored[:, between.left] | censored[:, between.right]
         at_absent_hours = in_absent_hours(without_held(series, quantities), clock if grid is None else grid)
         return replace(placed, estimate=self._emptied(self._emptied(placed.estimate, censored), at_absent_hours))
+
+    def gather(self, rejected: Rejected, timeline: Timeline, clock: np.ndarray, series: np.ndarray) -> Rejected:
+        return rejected_in_rows(rejected, timeline, clock, series, self.window, self.limits.past_only)
 
     def _emptied(self, estimate: Estimate, unseen: np.ndarray | None) -> Estimate:
         if self.fills_absent or unseen is None or not unseen.any():

@@ -9,7 +9,7 @@ import numpy as np
 
 from hpfilter_train.data.estimate import Context, Estimate
 from hpfilter_train.data.quantities import Quantity
-from hpfilter_train.data.rejections import Screen
+from hpfilter_train.data.rejections import Rejected, Screen
 from hpfilter_train.data.series import Series
 from hpfilter_train.io.layers import Layers, Summary
 from hpfilter_train.io.timeline import Timeline
@@ -46,10 +46,6 @@ class Job(Protocol):
         """Which of the times are returned. If it has an end, every series gets the grid's times up to there."""
 
     @property
-    def is_one_sided(self) -> bool:
-        """Whether nothing in a row may rest on later ones."""
-
-    @property
     def predicts_absent_steps(self) -> bool:
         """Whether the steps that a regular series skips are added to it for a grid, so that the method fills them."""
 
@@ -65,6 +61,9 @@ class Job(Protocol):
 
     def place(self, series: Series, estimate: Estimate, clock: np.ndarray, grid: np.ndarray | None) -> Placed:
         """The fit where it may be written: on `clock [T] or [N, T]`, or on a `grid` if the series share a clock."""
+
+    def gather(self, rejected: Rejected, timeline: Timeline, clock: np.ndarray, series: np.ndarray) -> Rejected:
+        """The rejected readings in the rows of a grid or of periods, which have these times and series."""
 
 
 class Filled(Protocol):

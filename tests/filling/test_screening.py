@@ -94,6 +94,14 @@ def test_a_reading_off_the_grid_joins_the_row_before_it_unless_that_must_not_loo
     assert filled["temp_rejections"].sum() == 2
 
 
+def test_each_series_keeps_a_reading_from_before_the_grid_s_origin():
+    given = temperature()
+    given.iloc[1] = 85
+    table = pd.concat({"a": given, "b": given}, names=["site"]).reset_index()
+    filled = fill(table, valid=":50", every="1h", origin="2024-05-01 06:00", **PLAIN)
+    assert filled.groupby("site")["temp_rejections"].sum().tolist() == [1, 1]
+
+
 @pytest.mark.parametrize("name", ["given.npz", "given.parquet", "given.xlsx"])
 def test_typed_formats_keep_the_reasons(tmp_path, name):
     path, given = tmp_path / name, faulty()

@@ -17,7 +17,6 @@ from hpfilter_train.io.cubes.packing import OPEN, Packing
 from hpfilter_train.io.cubes.reader import BlockReader
 from hpfilter_train.io.cubes.running import release_freed_memory
 from hpfilter_train.io.layers import FLAG, REASON, REJECTED, REJECTIONS, Layers, Written, count_empty
-from hpfilter_train.io.regridded import rejected_in_rows
 from hpfilter_train.io.source import Job
 from hpfilter_train.io.timeline import Timeline
 from hpfilter_train.threads import one_thread
@@ -123,7 +122,7 @@ class BlockJob:
             values = placed.values.swapaxes(0, 1)
         rejected = fitted.rejected
         if rejected is not None and self.job.grid is not None:
-            rejected = rejected_in_rows(rejected, timeline, self.job, self.job.grid, np.zeros(len(values), int))
+            rejected = self.job.gather(rejected, timeline, self.job.grid, np.zeros(len(values), int))
         written = self.job.layers.merge(estimate, values, rejected)
         if self.tally is not None:
             dates = returned_dates(self.job, timeline)

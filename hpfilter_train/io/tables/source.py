@@ -16,7 +16,6 @@ from hpfilter_train.data.series import Series
 from hpfilter_train.io.formats import excel, table_format
 from hpfilter_train.io.layers import MOST_NAMED, Layers, Summary, Written, count_empty
 from hpfilter_train.io.options import shorten
-from hpfilter_train.io.regridded import rejected_in_rows
 from hpfilter_train.io.source import Job, Placed
 from hpfilter_train.io.tables import output
 from hpfilter_train.io.tables.channels import measured_columns
@@ -128,7 +127,7 @@ class TableSource:
         rejected = table.rejected
         counts = None if rejected is None else rejected.counts(job.window.holds(timeline.clock[timeline.slot]))
         if rejected is not None and grid_rows is not None:
-            rejected = rejected_in_rows(rejected, timeline, job, grid_rows.clock, grid_rows.series)
+            rejected = job.gather(rejected, timeline, grid_rows.clock, grid_rows.series)
         written = job.layers.merge(estimate, values, rejected)
         kept = np.stack([table.kept(name) for name in table.channels], axis=1)
         changed = np.isnan(values) | job.layers.smooth
