@@ -17,8 +17,8 @@ SHARE, REACH = 0.9, 24
 # A spike's residual is this many local scales, and so is its distance from either neighbour.
 THRESHOLD = 2.7
 # Two readings in a row may be a real peak, and a series' first or last ones a step. So these must lie further out, and
-# beyond this quantile of the column's steps.
-WILD_THRESHOLD, STEP_SHARE = 4.0, 0.998
+# this many times as far as this quantile of the column's steps, which a running median understates.
+WILD_THRESHOLD, BEYOND_STEPS, STEP_SHARE = 4.0, 1.25, 0.998
 # Nor is a scale below this share of the column's own, or a calm spell would make a spike of its first ripple.
 LEAST_SCALE = 0.15
 # A spike stands out from the nearer of its neighbours by this share of what it does from the other. A step does not.
@@ -63,14 +63,15 @@ class _Readings:
     def lone_spikes(self) -> np.ndarray:
         place = np.arange(len(self.values))
         is_inside = (place > self.columns.start) & (place < self.columns.stop - 1)
-        return self._marked({1: self._standing_out(place[is_inside], 1, THRESHOLD)})
+        # An end is not rejected here, but may show that its neighbour only lies between two spikes.
+        return self._marked({1: self._standing_out(place, 1, THRESHOLD)}) & is_inside
 
     def wild_ones(self) -> np.ndarray:
         """Single readings and pairs, also at the ends."""
         place, found = np.arange(len(self.values)), {}
         for width in (1, 2):
             first = place[place + width <= self.columns.stop]
-            found[width] = self._standing_out(first, width, WILD_THRESHOLD, self._large_step)
+            found[width] = self._standing_out(first, width, WILD_THRESHOLD, BEYOND_STEPS * self._large_step)
         return self._marked(found)
 
     @cached_property
