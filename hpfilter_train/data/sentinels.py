@@ -15,6 +15,8 @@ FEW_REPEATS = 5
 FEWEST_REPEATS, FAR = 4, 2
 # The same for a value that comes only twice, and for 0, at which a machine may honestly rest.
 VERY_FAR = 10
+# A machine is in each of its two states for this share of the time, in so many spells, and off below this share of on.
+LEAST_STATE_SHARE, FEWEST_SPELLS, OFF_SHARE = 0.15, 4, 0.05
 # With fewer distinct values, a channel may be one of codes.
 FEWEST_DISTINCT = 8
 # Sorting a cube's block would take too long, so it is thinned by a prime step, which meets every date and pixel row.
@@ -34,14 +36,25 @@ def find_sentinels(values: np.ndarray, series: np.ndarray) -> list[float]:
         is_code = np.isclose(values, code, rtol=1e-6)
         found.append(float(values[is_code][0]))
         values = np.where(is_code, np.nan, values)
-    series = np.broadcast_to(series, values.shape)
+    series, is_table = np.broadcast_to(series, values.shape), values.ndim == 1
     if values.size > MOST_SEARCHED:
         values, series = values.flat[::THINNING], series.flat[::THINNING]
     for value in _isolated_repeats(values[np.isfinite(values)]):
         # A series that never changes, such as a country's area, may lie anywhere.
-        if (np.abs(values[np.isin(series, series[values == value])] - value) > 0).any():
+        is_own = np.isin(series, series[values == value]) & np.isfinite(values)
+        own = values[is_own][np.argsort(series[is_own], kind="stable")]
+        # In an image, a 0 that comes and goes is a cloud.
+        if (own != value).any() and not (is_table and _is_on_or_off(own, value)):
             found.append(value)
     return sorted(found)
+
+
+def _is_on_or_off(values: np.ndarray, value: float) -> bool:
+    """Whether `value` is a state to which a machine keeps returning. That is a round number, unlike 255 or 3276.7."""
+    is_value = values == value
+    off, on = sorted([value, float(np.median(np.abs(values[~is_value])))])
+    recurs = is_value.mean() >= LEAST_STATE_SHARE and np.sum(is_value[1:] & ~is_value[:-1]) >= FEWEST_SPELLS
+    return bool(recurs and 0 <= off < OFF_SHARE * on and np.isclose(float(f"{value:.2g}"), value))
 
 
 def _isolated_repeats(values: np.ndarray) -> list[float]:

@@ -123,6 +123,19 @@ def test_honest_repeats_are_no_stand_ins():
     assert find_sentinels(areas, np.zeros(1)) == [5000]
 
 
+def test_a_machine_that_is_switched_on_and_off_has_no_stand_in():
+    noise, hour = np.random.default_rng(0).normal(size=480).round(1), np.arange(480) % 24
+
+    def found(value, others, share=hour < 8):
+        return find_sentinels(np.where(share, value, others), np.zeros(1))
+
+    assert found(0, 1450 + noise) == found(5, 1450 + noise) == found(2000, 3 + noise) == []
+    assert found(0, 1000 + noise, np.arange(480) > 300) == found(0, 1000 + noise, hour == 3) == [0]
+    assert [found(code, 3 + noise) for code in (255, -200)] == [[255], [-200]]
+    assert found(85, 20 + noise) == [85]
+    assert find_sentinels(np.where(hour < 8, 0, 290 + noise).reshape(48, 10), np.arange(10)) == [0]
+
+
 def test_a_negative_stand_in_is_found_beside_a_wide_range():
     values = np.random.default_rng(0).lognormal(5, 0.8, 5000).round()
     assert find_sentinels(np.r_[values, [-200] * 9], np.zeros(1)) == [-200]
