@@ -1,6 +1,7 @@
 """The `hpfilter` command."""
 
 import argparse
+import functools
 import importlib
 import pkgutil
 import re
@@ -42,7 +43,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parse(_with_negative_values(sys.argv[1:] if argv is None else argv))
     try:
         with warnings.catch_warnings(), terminating(), called_by(Caller.COMMAND):
-            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            # Python forgets what it has shown whenever a library changes the filters.
+            say_once = functools.cache(lambda text: print(f"Warning: {text}", file=sys.stderr))
+            warnings.showwarning = lambda message, *_, **__: say_once(str(message))
             args.handler(args)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)

@@ -27,11 +27,23 @@ class Step:
     unit: Literal["seconds", "months", "units"]
 
     def __str__(self) -> str:
+        return _counted(*self._in_largest_unit())
+
+    def roughly(self) -> str:
+        """To two digits.
+
+        >>> Step(151 * 3600, "seconds").roughly()
+        'about 6.3 days'
+        """
+        size, unit = self._in_largest_unit()
+        return f"about {_counted(float(f'{size:.2g}'), unit)}"
+
+    def _in_largest_unit(self) -> tuple[float, str]:
         if self.unit == "seconds":
             for name, seconds in _LARGER_UNITS.items():
                 if self.size >= seconds:
-                    return _counted(self.size / seconds, name)
-        return _counted(self.size, self.unit)
+                    return self.size / seconds, name
+        return self.size, self.unit
 
     def __truediv__(self, other: Step) -> float:
         if self.unit == other.unit:

@@ -26,7 +26,7 @@ def plot_fill(series: Series, job: FillJob, path: Path) -> None:
     estimate = job.place(series, job.estimate(series), clock.squeeze(0) if len(clock) == 1 else clock, None).estimate
     if not job.layers.smooth:
         estimate = estimate.map_curves(lambda curve: np.where(series.observed, series.values, curve), estimate.std)
-    gaps = longest_gaps(series)
+    gaps = longest_gaps(series, job.layers.smooth)
     columns = math.ceil(math.sqrt(len(gaps) / MOST_IN_COLUMN))
     rows = math.ceil(len(gaps) / columns)
     heights = [0.5 + PANEL_HEIGHT * rows]
@@ -42,8 +42,8 @@ def plot_fill(series: Series, job: FillJob, path: Path) -> None:
     plots.save(figure, path)
 
 
-def longest_gaps(series: Series) -> list[tuple[int, slice, int]]:
-    """The series, the steps to show and the channel of each panel."""
+def longest_gaps(series: Series, smooth: bool = False) -> list[tuple[int, slice, int]]:
+    """The series, the steps to show and the channel of each panel. A channel that does not change gets none."""
     steps = np.arange(series.values.shape[1])
     observed = series.observed
     before, after = gap_ends(observed, steps)
@@ -53,7 +53,8 @@ def longest_gaps(series: Series) -> list[tuple[int, slice, int]]:
     # Gaps that hold a rejected reading come first.
     priority = 0 if series.rejected is None else len(steps) * ~np.isnan(series.rejected)
     ranks = np.where(lengths < 0, -1, lengths + priority)
-    channels = np.flatnonzero(observed.any(axis=(0, 1)))
+    has_gaps = (lengths > 0).any(axis=(0, 1))
+    channels = np.flatnonzero(has_gaps if has_gaps.any() and not smooth else observed.any(axis=(0, 1)))
     panels = []
     for channel in channels:
         for rank in range(math.ceil(FEWEST_PANELS / len(channels))):

@@ -103,11 +103,11 @@ def test_the_output_records_the_method_and_the_plot_has_maps(cloudy, tmp_path):
     assert (tmp_path / "plot.svg").read_text().count("<image") == 8
 
 
-def test_the_plot_shows_each_channel_s_longest_gap():
-    values = np.ones((2, 1000, 5))
+def test_the_plot_shows_the_longest_gap_of_each_channel_that_has_one():
+    values = np.ones((2, 1000, 6))
     for channel in range(5):
         values[channel % 2, 150 * channel + 100 : 150 * channel + 160, channel] = values[0, 20:30, channel] = np.nan
-    panels = longest_gaps(dated_series(values, np.arange(1000).astype("datetime64[D]"), tuple("abcde")))
+    panels = longest_gaps(dated_series(values, np.arange(1000).astype("datetime64[D]"), tuple("abcdef")))
     assert [(row, (steps.start + steps.stop) // 2, channel) for row, steps, channel in panels] == [
         (channel % 2, 150 * channel + 130, channel) for channel in range(5)
     ]

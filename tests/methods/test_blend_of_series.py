@@ -1,6 +1,7 @@
 """The default fill on tables: what it uses, what it promises, and what it says."""
 
 import logging
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,9 @@ from scipy.signal import lfilter
 
 from hpfilter_train import fill
 from hpfilter_train.data.own_gaps import like_own_gaps
+from hpfilter_train.io.loaders import load_object
+from hpfilter_train.methods.blend.cycles import find_cycles, recurring
+from hpfilter_train.methods.blend.families import TableFamily
 from tests import helpers
 
 
@@ -245,6 +249,23 @@ def test_the_command_says_what_it_used_and_how_well_that_did(tmp_path, capsys):
     truth, gaps = helpers.station(gaps=0), helpers.station().isna()
     found = [against_linear(result[name], truth[name].to_numpy(), gaps[name].to_numpy()) for name in result.columns[1:]]
     assert float(printed.partition("its error is ")[2][:4]) == pytest.approx(np.mean(found), abs=0.12)
+
+
+@pytest.mark.parametrize(("daily", "weekly", "names"), [(0, 0, []), (3, 0, ["daily"]), (3, 9, ["daily", "weekly"])])
+def test_only_cycles_that_recur_are_named(daily, weekly, names):
+    step = np.arange(24 * 42)
+    values = weather(np.random.default_rng(0), len(step)) + daily * np.sin(2 * np.pi * step / 24)
+    panel, _ = TableFamily().panel(load_object(hourly(x=values + weekly * (step // 24 % 7 < 5)), {}, quiet=True))
+    assert [cycle.name for cycle in recurring(find_cycles(panel), panel)] == names
+
+
+@pytest.mark.filterwarnings("always")
+def test_the_command_warns_once_of_a_long_gap(tmp_path, capsys):
+    given = hourly(level=weather(np.random.default_rng(0), 330))
+    given[100:250] = np.nan
+    given.to_csv(tmp_path / "in.csv", index_label="time")
+    helpers.fill(tmp_path / "in.csv", "--plot", tmp_path / "plot.svg")
+    assert re.findall("that could be checked, (.*?). Their", capsys.readouterr().err) == ["about 2.1 days"]
 
 
 def test_hidden_cells_copy_the_file_s_own_outages():

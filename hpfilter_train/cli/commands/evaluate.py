@@ -63,8 +63,8 @@ def run(args: argparse.Namespace) -> None:
     for (label, model), source in zip(models.items(), sources, strict=False):
         own = replace(options, interval=None if model.errors is None else DEFAULT_LEVEL)
         contenders.append(Contender(label, choose_method(own, model, source, device), source, model))
-    has_band = not (options.one_sided and options.smoother_options)
-    untrained = replace(options, network_only=False, interval=DEFAULT_LEVEL if has_band else None)
+    has_prediction_interval = not (options.one_sided and options.smoother_options)
+    untrained = replace(options, network_only=False, interval=DEFAULT_LEVEL if has_prediction_interval else None)
     # Beside a model, the device is that model's.
     method = choose_method(untrained, None, sources[0], usable_device("cpu") if models else device)
     result = evaluate([*contenders, Contender(FILL, method, sources[0])], args.input, args.max_series, args.rate)

@@ -32,6 +32,10 @@ HALF_MONTHS, UNSEEN_HALF_MONTHS = 24, 4
 PHASE_ALPHAS = (1e-3, 0.1, 1.0, 10.0, 100.0, 3000.0)
 # Times of day, as directions on a clock, count as one if their mean is this long. Else they get this many phases.
 SAME_TIME_OF_DAY, THIN_DAY_STEPS = 0.8, 12.0
+# A cycle recurs if its turns agree by this many standard errors or, since few turns cannot, with this correlation.
+LEAST_EVIDENCE, CLOSE_AGREEMENT = 3.0, 0.85
+# That is judged on so many of the first turns, each cut into at most so many phases.
+TESTED_TURNS, TESTED_PHASES = 400, 24
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,37 @@ def _own_period(panel: Panel) -> float | None:
         period = (start + int(correlation[start:stop].argmax())) / turns
         turns *= 2
     return period
+
+
+def recurring(cycles: list[Cycle], panel: Panel) -> list[Cycle]:
+    """Those whose turns are more alike than by chance, once the calendar's shorter cycles are taken out."""
+    rows = slice(None, None, len(panel.values) * panel.channel_count // MOST_SEARCHED_COLUMNS + 1)
+    panel = panel.part(rows, slice(None)).of_channels
+    values, found = panel.values, []
+    for cycle in sorted(cycles, key=lambda cycle: cycle.days is None):
+        rest = values - smooth(values, panel.times, cycle.steps**2)
+        if _turns_agree(rest, cycle.turns(panel), min(round(cycle.steps), TESTED_PHASES)):
+            found.append(cycle)
+        values = values - cyclic_mean(values, panel, [cycle], TESTED_TURNS)
+    return found
+
+
+def _turns_agree(values: np.ndarray, turns: np.ndarray, phases: int) -> bool:
+    """Chen and Qin's test of a mean vector, which allows for any correlation within a turn."""
+    bins = np.rint((turns - turns[:, :1]) * phases).astype(int)
+    count = int(np.clip((bins.max() + 1) // phases, 2, TESTED_TURNS))
+    means, weights = (
+        cells[:, :-1].reshape(len(values), count, phases, -1)
+        for cells in _binned(values, bins.clip(max=count * phases), count * phases + 1)
+    )
+    is_seen = weights > 0
+    level = means.sum(axis=2, keepdims=True) / is_seen.sum(axis=2, keepdims=True).clip(1)
+    shapes = np.where(is_seen, means - level, 0).swapaxes(0, 1).reshape(count, -1)
+    products = shapes @ shapes.T
+    # The size of each turn in the phases that another shows too.
+    pairs, sizes = np.triu_indices(count, 1), np.sqrt(shapes**2 @ (shapes != 0).T)
+    by_chance, at_most = np.linalg.norm(products[pairs]), (sizes * sizes.T)[pairs].sum()
+    return bool(products[pairs].sum() > min(LEAST_EVIDENCE * by_chance, CLOSE_AGREEMENT * at_most))
 
 
 def drifting_cycle(values: np.ndarray, panel: Panel, cycle: Cycle, memory: float) -> np.ndarray:

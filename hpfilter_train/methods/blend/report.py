@@ -9,7 +9,7 @@ import numpy as np
 from hpfilter_train.data.own_gaps import LONGEST_SHARE
 from hpfilter_train.data.series import Series, Step
 from hpfilter_train.errors import spelled
-from hpfilter_train.methods.blend.cycles import find_cycles
+from hpfilter_train.methods.blend.cycles import Cycle, find_cycles, recurring
 from hpfilter_train.methods.blend.panel import Panel
 from hpfilter_train.methods.blend.validation import Validation
 from hpfilter_train.methods.skill import Classes, needs_the_written_fill, skill, skill_in_words, weights_like
@@ -76,9 +76,14 @@ class ValidationReport:
     def warning_of_long_gaps(self) -> str:
         longest = replace(self.step, size=round(self.longest_gap) * self.step.size)
         return (
-            f"Some gaps are far longer than the longest that could be checked, {longest}. Their fills and "
+            f"Some gaps are far longer than the longest that could be checked, {longest.roughly()}. Their fills and "
             f"intervals are untested, unless {spelled('max_gap')} leaves them empty."
         )
+
+
+def _in_words(cycles: list[Cycle]) -> str:
+    names = " and ".join(cycle.name for cycle in cycles)
+    return names and f"its {names} cycle{'s' * (len(cycles) > 1)}"
 
 
 def _sources_in_words(series: Series, panel: Panel) -> dict[str, str]:
@@ -90,9 +95,9 @@ def _sources_in_words(series: Series, panel: Panel) -> dict[str, str]:
         others.append("series")
     if series.covariate_names:
         others.append("covariates")
-    cycles = " and ".join(cycle.name for cycle in find_cycles(panel))
+    cycles = _in_words(recurring(find_cycles(panel), panel))
     own = "each series' past and future"
-    cyclic = f"its {cycles} cycle" if cycles else own
+    cyclic = cycles or own
     across = f"the other {' and '.join(others)}" if others else cyclic
     sources = {"time": own, "cycles": cyclic, "others": across, "trees": across, "dates": across}
     sources["records"] = "the shape that the series share"
