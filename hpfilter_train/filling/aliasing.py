@@ -7,6 +7,7 @@ from hpfilter_train.data.quantities import Kind, Quantities
 from hpfilter_train.data.series import Series, Step
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.filling.grid import spacing_of
+from hpfilter_train.filling.notes import step_as_option
 from hpfilter_train.filling.options import FillOptions
 from hpfilter_train.io.timeline import Timeline, length_of
 
@@ -29,15 +30,24 @@ def require_nothing_skipped(options: FillOptions, timeline: Timeline, sample: Se
         if quantity.kind is Kind.AMOUNT:
             skipped = f"most of the amounts in {quantity.name!r}"
         elif quantity.kind is Kind.PLAIN and not is_filtered and (cycle := _short_cycle(sample, index, 2 * steps)):
-            length = Step(float(f"{cycle:.2g}") * timeline.step.size, timeline.step.unit)
-            skipped = f"the cycle of about {length} in {quantity.name!r}"
+            length = Step(cycle * timeline.step.size, timeline.step.unit)
+            skipped = f"the cycle of {length.roughly()} in {quantity.name!r}"
         else:
             continue
         raise InputError(
             f"{spelled('every', options.every)} takes only the values at its own times, which would skip {skipped}: "
-            f"the data come every {timeline.step}. Use {spelled('mean', options.every)} or "
-            f"{spelled('sum', options.every)} for one figure for each period, or choose a shorter step."
+            f"the data come every {timeline.step}. {_remedy(options, timeline)}"
         )
+
+
+def _remedy(options: FillOptions, timeline: Timeline) -> str:
+    periods = f"{spelled('mean', options.every)} or {spelled('sum', options.every)}"
+    if not options.against_periods:
+        return f"Use {periods} in its place for one figure for each period, or choose a shorter step."
+    return (
+        f"Use {spelled('every', step_as_option(timeline))} in its place. For one figure for each period, then fill "
+        f"that output with {periods}, and without {' and '.join(map(spelled, options.against_periods))}."
+    )
 
 
 def _short_cycle(sample: Series, channel: int, longest: float) -> float | None:

@@ -61,7 +61,7 @@ def _what_a_time_is(source: Source) -> str:
 
 def _absent_rows(timeline: Timeline, noun: str) -> tuple[str, ...]:
     times = timeline.times
-    every = _as_option(timeline)
+    every = step_as_option(timeline)
     if every == "1D":
         days = local_clock(timeline, whole_days=True).astype("datetime64[D]")
         if np.is_busday(days).all() and np.ptp(days) >= np.timedelta64(7, "D"):
@@ -75,7 +75,7 @@ def _absent_rows(timeline: Timeline, noun: str) -> tuple[str, ...]:
     return (f"{counted} absent from the regular times. {spelled('every', every)} adds and fills what is absent.",)
 
 
-def _as_option(timeline: Timeline) -> str | float:
+def step_as_option(timeline: Timeline) -> str | float:
     """The timeline's step, as a user would type it."""
     step = timeline.step
     if step.unit == "units" and not timeline.elapsed:

@@ -133,6 +133,11 @@ class FillOptions:
         return next((name for name in SUMMARIES if name in self._given), None)
 
     @property
+    def against_periods(self) -> list[str]:
+        """Those of the given options, beside `every`, that `sum` and `mean` refuse."""
+        return [name for name in self._given if name in _NOT_WITH_PERIODS and name != "every"]
+
+    @property
     def smoother_options(self) -> list[str]:
         """Those of the given options that choose the plain smoother."""
         names = (*SMOOTHER_OPTIONS, "smooth") if self.one_sided else SMOOTHER_OPTIONS
