@@ -40,10 +40,10 @@ def require_compatible(options: FillOptions, model: Model) -> None:
     kinds = {given.kind for _, given in parse_kinds(options.kind)}
     parse_ranges(options.bounds, "bounds")
     named_rules(options.reject)
-    if options.one_sided and options.smoother_options and not kinds <= {Kind.PLAIN, Kind.ANGLE, Kind.HELD}:
+    if options.one_sided and options.smoother_options and Kind.AMOUNT in kinds:
         raise InputError(
-            f"The smoother fills a code, total or amount from both ends of its gap, which {spelled('one_sided')} "
-            f"forbids. Leave out {' and '.join(map(spelled, options.smoother_options))}, or that {spelled('kind')}."
+            "The one-sided smoother cannot keep an amount's sum and its dry steps. Leave out "
+            f"{' and '.join(map(spelled, options.smoother_options))}, or that {spelled('kind')}."
         )
     if model is not None and options.one_sided:
         raise InputError(
@@ -94,9 +94,9 @@ def choose_method(options: FillOptions, model: Model, source: Source, device: to
     if needs_sampling(options, model):
         options = for_sampling(options, model)
     if options.smoother_options:
-        # Whoever asks for the smooth curve wants it of a total or an amount too, and those need later values.
-        guess = frozenset({Kind.ANGLE}) if options.smooth or options.one_sided else ANY_KIND
-        return WithKinds(_plain_smoother(options, source.timeline, device), Request(given, guess))
+        smoother = _plain_smoother(options, source.timeline, device)
+        request = Request(given, ANY_KIND, as_curves=_as_curves(options))
+        return WithKindsSoFar(smoother, request, is_filter=True) if options.one_sided else WithKinds(smoother, request)
     if options.forecasts:
         return WithKindsSoFar(
             with_requested_errors(one_sided_method(options, source), options), Request(given, ANY_KIND)
@@ -112,6 +112,13 @@ def choose_method(options: FillOptions, model: Model, source: Source, device: to
     if isinstance(model, StoredModel):
         method = trained_method(model, method, options, source, given)
     return WithoutHugeValues(method)
+
+
+def _as_curves(options: FillOptions) -> frozenset[Kind]:
+    """Whoever asks for the smooth curve wants it of a total or an amount too. A filter cannot place showers."""
+    if options.smooth:
+        return frozenset({Kind.TOTAL, Kind.AMOUNT})
+    return frozenset({Kind.AMOUNT} if options.one_sided else ())
 
 
 def _warn_if_unused(device: torch.device, options: FillOptions) -> None:

@@ -35,7 +35,7 @@ def one_sided_method(options: FillOptions, source: Source) -> Method:
         )
     size = cohort_size(len(source.channels))
     is_alone = options.independent or (not isinstance(source, TableSource) and len(source) > size)
-    return OneSidedForecast(Context.SERIES if is_alone else Context(all_series=True, cohort=size))
+    return OneSidedForecast(Context.SERIES if is_alone else Context(all_series=True, cohort=size), options.fill_absent)
 
 
 def blend_of_source(source: Source, smooth: bool) -> Blend:

@@ -105,13 +105,21 @@ def test_each_guess_is_printed_and_plain_overrides_it(tmp_path, capsys):
     assert "angle" not in capsys.readouterr().err
 
 
-def test_the_plain_smoother_respects_kinds_but_smooths_a_total_if_asked_to():
+def test_the_plain_smoother_respects_kinds():
     assert filled(WIND, name="wd", order=2)[6] == pytest.approx(0, abs=0.5)
     assert filled(WIND, name="wd", order=2, smooth=True)[6] == pytest.approx(0, abs=0.5)
     assert filled(WIND, name="wd", order=2, kind="plain")[6] == pytest.approx(180, abs=5)
     assert (np.diff(filled(METER, name="meter", alpha=0.1)) >= 0).all()
-    smoothed = filled(METER, name="meter", alpha=10, smooth=True)
-    np.testing.assert_array_equal(smoothed, filled(METER, alpha=10, smooth=True, kind="plain"))
+    np.testing.assert_array_equal(filled(METER, name="meter", alpha=10, smooth=True)[:7], METER[:7])
+
+
+def test_smoothing_keeps_the_showers_of_rain_but_evens_out_sunlight():
+    rng = np.random.default_rng(0)
+    rain = (rng.random(240) < 0.2) * rng.exponential(size=240)
+    np.testing.assert_array_equal(filled(rain, smooth=True), rain)
+    clear = 800 * np.sin(2 * np.pi * np.arange(240) / 24).round(9).clip(0)
+    sun = clear * rng.uniform(0.8, 1.2, 240)
+    assert np.abs(filled(sun, smooth=True) - clear).mean() < 0.7 * np.abs(sun - clear).mean()
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["oldest first", "newest first"])

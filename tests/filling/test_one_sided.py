@@ -47,7 +47,7 @@ def network(seed, rows=150):
     ("seed", "options"),
     [
         (0, {"interval": 0.9, "std": True}),
-        (1, {"every": "30min", "max_gap": "3h", "bounds": "rain=0:9", "interval": 0.5}),
+        (1, {"every": "30min", "max_gap": "3h", "bounds": "rain=0:9", "interval": 0.5, "fill_absent": True}),
     ],
 )
 def test_later_rows_change_no_value_interval_or_empty_cell(seed, options):
@@ -61,6 +61,12 @@ def test_later_rows_change_no_value_interval_or_empty_cell(seed, options):
     for cut in np.random.default_rng(seed).integers([3, 30, 91], [30, 90, 140]):
         so_far = filled(table[table["time"] <= hours(150)[cut]].dropna(axis=1, how="all")).set_index(["site", "time"])
         pd.testing.assert_frame_equal(so_far, whole.loc[so_far.index, so_far.columns], rtol=1e-6, atol=1e-6)
+
+
+def test_later_rows_change_no_kind_of_the_plain_smoother():
+    table = network(2).query("site == 'b' and time.dt.minute == 0").drop(columns="site")
+    options = {"one_sided": True, "alpha": 5, "smooth": True, "missing": "none", "channels": "wd,state,meter,rain"}
+    pd.testing.assert_frame_equal(fill(table[:70], **options), fill(table, **options)[:70])
 
 
 @pytest.mark.parametrize("shape", [(2, 2), (6, 6)])
@@ -130,11 +136,38 @@ def test_kinds_and_bounds_hold():
     given = truth.mask(np.tile(gaps[:, None], 4))
     filled = fill(given, one_sided=True, interval=0.9, bounds="rh=0:100")
     assert filled["state"].equals(given["state"].ffill())
-    assert (filled["meter"].diff()[gaps] >= 0).all()
-    assert (filled["meter"] - given["meter"].ffill())[gaps].mean() > 1
+    assert filled["meter"].is_monotonic_increasing
+    assert truth["meter"].between(filled["meter_lower"], filled["meter_upper"])[gaps].mean() > 0.85
     assert (filled["rain"][gaps] == 0).mean() > 0.7
     assert filled["rain_lower"].min() == 0
     assert filled["rh_upper"].max() == 100
+
+
+def test_rain_keeps_its_sum_and_its_dry_steps_and_sunlight_its_nights():
+    rng, step = np.random.default_rng(0), np.arange(2400)
+    truth = pd.DataFrame(index=hours(2400)).assign(
+        rain=(rng.random(2400) < 0.2) * rng.gamma(2, 1, 2400),
+        sun=800 * np.sin(2 * np.pi * (step - 6) / 24).round(9).clip(0) * rng.uniform(0.6, 1, 2400),
+    )
+    gaps = in_runs(rng, 2400, share=0.3) & (step > 300)
+    filled, truth = fill(truth.mask(np.tile(gaps[:, None], 2)), one_sided=True)[gaps], truth[gaps]
+    assert filled["rain"].sum() == pytest.approx(truth["rain"].sum(), rel=0.15)
+    assert (filled["rain"] > 0).mean() == pytest.approx(0.2, abs=0.04)
+    assert filled["sun"].sum() == pytest.approx(truth["sun"].sum(), rel=0.03)
+    assert filled["sun"][truth["sun"] == 0].max() == 0
+
+
+def test_an_absent_channel_comes_from_the_other_series_on_request():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=(120, 2)).cumsum(axis=0) + rng.normal(0, 0.2, (5, 120, 2))
+    given = truth.copy()
+    given[0, :, 0] = given[1] = given[:, 80:83] = np.nan
+    assert np.isnan(fill(given, one_sided=True)[:2, :, 0]).all()
+    filled = fill(given, one_sided=True, fill_absent=True, interval=0.9)
+    values, lower, upper = (filled[name][:2, :, 0] for name in ("values", "lower", "upper"))
+    assert np.abs(values - truth[:2, :, 0]).mean() < 0.25
+    assert np.mean((lower < truth[:2, :, 0]) & (truth[:2, :, 0] < upper)) > 0.85
+    assert np.median(upper - lower) < 1.5
 
 
 def test_hours_that_were_never_observed_stay_empty():
@@ -160,6 +193,14 @@ def test_few_or_equal_values_are_carried_forward(values):
 def test_what_needs_later_rows_is_refused(options):
     with pytest.raises(InputError, match="later"):
         fill([1.0, np.nan, 2.0], one_sided=True, **options)
+
+
+def test_the_stop_for_a_coarse_grid_names_two_steps_that_work():
+    given = station(120).set_index("time")["temp"]
+    with pytest.raises(InputError, match=r"Use every='1h'.* that output with mean='1D' .* without one_sided"):
+        fill(given, one_sided=True, every="1D")
+    hourly = fill(given, one_sided=True, every="1h")
+    np.testing.assert_allclose(fill(hourly, mean="1D")["temp"][1:], hourly.resample("1D").mean()[1:])
 
 
 def test_a_covariate_with_its_own_dates_is_refused():

@@ -60,13 +60,34 @@ def test_one_sided_is_the_end_of_the_smoother_so_far():
 
 
 @pytest.mark.parametrize(
+    "options", [{"smooth": True}, {"one_sided": True}, {"smooth": True, "one_sided": True}], ids=str
+)
+def test_the_curve_gives_no_value_that_a_kind_forbids(options):
+    rng = np.random.default_rng(0)
+    rain = (rng.random(400) < 0.3) * rng.exponential(size=400)
+    truth = pd.DataFrame({"status": rng.choice([1, 5, 9], 40).repeat(10), "rain": rain, "rain_total": rain.cumsum()})
+    filled = hpfilter_train.fill(truth.mask(rng.random(truth.shape) < 0.2), alpha=10, **options)[100:]
+    assert set(filled["status"]) == {1, 5, 9}
+    assert filled["rain"].min() == 0
+    assert filled["rain_total"].is_monotonic_increasing
+
+
+@pytest.mark.parametrize("one_sided", [False, True])
+def test_an_index_that_always_rises_gets_its_textbook_trend(one_sided):
+    index = np.random.default_rng(0).exponential(size=120).cumsum()
+    options = {"alpha": 1600, "smooth": True, "one_sided": one_sided}
+    trend = hpfilter_train.fill(index, **options)
+    np.testing.assert_array_equal(trend, hpfilter_train.fill(index, kind="plain", **options))
+
+
+@pytest.mark.parametrize(
     ("flags", "message"),
     [
         ("--period 50D --alpha 3", "--period does not go with --alpha"),
         ("--robust --envelope upper", "--envelope does not go with --robust"),
         ("--one-sided --robust", "later values"),
         ("--one-sided --order 2 --interval 0.9", "later values"),
-        ("--one-sided --smooth --kind total", "both ends"),
+        ("--one-sided --smooth --kind amount", "cannot keep an amount's sum"),
         ("--envelope top", "Choose one of: upper, lower"),
         ("--period 1D", "shorter than two of the data's steps of 1 day"),
         ("--period 50", "Give a length such as"),

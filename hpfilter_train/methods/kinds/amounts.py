@@ -27,6 +27,8 @@ TRACE = 0.01
 DITHER, GOLDEN_RATIO = 0.3, (5**0.5 - 1) / 2
 # Small doubts about many hours of daylight must not add up to a dark one.
 SURE = 0.9
+# The share of the observed sum that a smooth curve must keep.
+LEAST_KEPT = 0.95
 TINY = 1e-30
 
 
@@ -76,7 +78,14 @@ def as_amount(fit: Tensor, values: Tensor, expectation: Expectation, lengths: Te
     laid = _gap_sums(mean, first) * laid / _gap_sums(laid, first).clamp_min(TINY)
     # The little that was expected of the gaps that stay dry goes to the others.
     laid = laid * (mean.sum(1, keepdim=True) / laid.sum(1, keepdim=True).clamp_min(TINY))
-    return laid.where(is_gap, fit.clamp_min(0).masked_fill(values == 0, 0))
+    return laid.where(is_gap, _at_observations(fit.clamp_min(0).masked_fill(values == 0, 0), values))
+
+
+def _at_observations(fit: Tensor, values: Tensor) -> Tensor:
+    """Showers are no noise, so a series keeps its observations if the curve would lose their sum."""
+    observed = ~values.isnan()
+    loses_sum = fit.where(observed, 0).sum(1, keepdim=True) < LEAST_KEPT * values.nan_to_num(0).sum(1, keepdim=True)
+    return values.where(observed & loses_sum, fit)
 
 
 def without_traces(lower: Tensor, values: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hpfilter_train.data.guessing import guess_kind, with_kind
+from hpfilter_train.data.guessing import LEAST_ZEROS, guess_kind, with_kind
 from hpfilter_train.data.quantities import RADIANS, Kind, Quantities, Quantity
 from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError, spelled
@@ -36,6 +36,7 @@ class Request:
     guess: frozenset[Kind] = frozenset()  # those that a channel may be taken for
     remembered: Quantities | None = None  # by a model
     calibrates: bool = True  # False keeps the remembered expectations, as a network's export does
+    as_curves: frozenset[Kind] = frozenset()  # the guessed kinds that get a smoother's own curve, if that suits them
 
     def settle(self, series: Series) -> Quantities:
         return Quantities(tuple(self._settle_channel(series, index) for index in range(len(self.given))))
@@ -50,12 +51,25 @@ class Request:
         elif given.kind is not None:
             quantity = replace(quantity, guessed=False)
         elif self.guess and (kind := guess_kind(name, cells)) in self.guess:
-            quantity = replace(with_kind(quantity, kind, cells), guessed=True)
+            quantity = self._guessed(quantity, kind, cells)
         if given.bounds is not None:
             quantity = replace(quantity, low=given.bounds[0], high=given.bounds[1])
         if series.valid_range is not None:
             quantity = _within(quantity, *series.valid_range[index].tolist())
         return quantity
+
+    def _guessed(self, quantity: Quantity, kind: Kind, cells: np.ndarray) -> Quantity:
+        if kind in self.as_curves and kind is Kind.AMOUNT:
+            return replace(quantity, low=0.0)
+        if kind in self.as_curves and kind is Kind.TOTAL and _rises_steadily(cells):
+            return quantity
+        return replace(with_kind(quantity, kind, cells), guessed=True)
+
+
+def _rises_steadily(cells: np.ndarray) -> bool:
+    """As a price index does. A curve through a total that rests or is reset would fall."""
+    rises = np.concatenate([np.diff(series[~np.isnan(series)]) for series in cells])
+    return bool(rises.min() >= 0 and np.mean(rises == 0) < LEAST_ZEROS)
 
 
 def _within(quantity: Quantity, low: float, high: float) -> Quantity:

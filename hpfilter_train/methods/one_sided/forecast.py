@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hpfilter_train.methods.one_sided.amounts import Shortfall
 from hpfilter_train.methods.one_sided.history import PHASE_START, History
 from hpfilter_train.methods.one_sided.learners import (
     LONGEST,
@@ -36,6 +37,8 @@ UNREST = 0.4
 # It also grows by this share of the forecast change, and by so much divided by the trials that it rests on.
 OF_CHANGE, DOUBT = 0.3, 2.0
 CELLS_AT_ONCE = 1 << 13
+# The fill, its deviation and its interval's half-width; and for an amount its expected value, and its value if wet.
+LAYERS = 5
 
 
 def refit_counts(rows: int) -> Iterator[tuple[int, int]]:
@@ -47,12 +50,12 @@ def refit_counts(rows: int) -> Iterator[tuple[int, int]]:
 
 
 def forecast(values: np.ndarray, clock: np.ndarray, counted: np.ndarray, is_dated: bool, level: float) -> np.ndarray:
-    """For `values [T, groups, series, C]`: `[3, ...]`, the fill, its deviation and its interval's half-width.
+    """For `values [T, groups, series, C]`: `[LAYERS, ...]`.
 
     Nothing passes between groups, and an empty row that is not `counted [T]` has no effect on any other.
     """
     cells = values.reshape(len(values), -1)
-    result = np.full((3, *cells.shape), np.nan)
+    result = np.full((LAYERS, *cells.shape), np.nan)
     first = clock[counted][:FIRST_ROWS]
     step = float(np.quantile(np.diff(first), 0.5, method="lower")) if len(first) > 1 else 1.0
     times = (clock - first[0]) / step
@@ -65,11 +68,11 @@ def forecast(values: np.ndarray, clock: np.ndarray, counted: np.ndarray, is_date
         for part in range(0, len(rows), CELLS_AT_ONCE):
             row, column = low + rows[part : part + CELLS_AT_ONCE], columns[part : part + CELLS_AT_ONCE]
             result[:, row, column] = forecaster.predict(cells, row, column, times[row], earlier[row] - 1)
-        result[1:, low:high] = np.where(np.isnan(cells[low:high]), result[1:, low:high], forecaster.of_one_step())
+        result[1:3, low:high] = np.where(np.isnan(cells[low:high]), result[1:3, low:high], forecaster.of_one_step())
         if stop <= earlier[-1]:
             forecaster.learn(start, stop)
     result[0] = np.where(np.isnan(cells), result[0], cells)
-    return result.reshape(3, *values.shape)
+    return result.reshape(LAYERS, *values.shape)
 
 
 class _Forecaster:
@@ -83,13 +86,14 @@ class _Forecaster:
         self.own_shrinkage, self.joint_shrinkage = Shrinkage(count), Shrinkage(count)
         self.errors = MeanSize(count)
         self.alone, self.helped = Quantiles(count, level), Quantiles(count, level)
+        self.shortfall = Shortfall(history)
         self.sizes = np.full((STRATA, count), np.nan)
         self.periods_found_at = 0
 
     def predict(
         self, cells: np.ndarray, rows: np.ndarray, columns: np.ndarray, times: np.ndarray, known: np.ndarray
     ) -> np.ndarray:
-        """`[3, Q]` for the gaps `cells[rows, columns]`, which lie at `times`, after the history's rows `known`."""
+        """`[LAYERS, Q]` for the gaps `cells[rows, columns]`, which lie at `times`, after the history's rows `known`."""
         history = self.history
         origin = history.latest[known, columns].clip(0)
         horizon = np.maximum(times - history.times[origin], 1)
@@ -108,7 +112,9 @@ class _Forecaster:
         size *= np.maximum(horizon / LONGEST[-1], 1) ** (self._growth(columns) / 2)
         size *= 1 + DOUBT / (WORTH[fitted, 0] * self.errors.count[fitted, columns]).clip(1)
         alone, helped = (one.factors[:, fitted, columns] for one in (self.alone, self.helped))
-        return np.vstack([fill, size * np.where(left < HELPED, np.sqrt(left * surprise) * helped, alone)])
+        margins = size * np.where(left < HELPED, np.sqrt(left * surprise) * helped, alone)
+        usual = self.shortfall.usual(times, origin, columns)
+        return np.vstack([fill, margins, self.shortfall.predict(fill, usual, left < HELPED, fitted, columns)])
 
     def of_one_step(self) -> np.ndarray:
         """`[2, 1, M]`: the deviation and half-width for a new observation beside one that is there."""
@@ -158,7 +164,12 @@ class _Forecaster:
         errors = changes - self.own_shrinkage.share[:, None] * predicted
         sizes = self._size(strata, known, columns, changes - errors)
 
-        self._try_jointly(errors[:, :JOINTLY_TRIED_ROWS], sizes[:, :JOINTLY_TRIED_ROWS], decay)
+        truth, usual = history.values[rows, columns], self.shortfall.usual(times, known, columns)
+        self.shortfall.learn(truth - errors, truth, usual, decay, helped=False)
+        if self.regression.size:
+            some = np.s_[..., :JOINTLY_TRIED_ROWS, :]
+            remaining = self._try_jointly(errors[some], sizes[some], decay)
+            self.shortfall.learn(truth[some] - remaining, truth[some], usual[some], decay, helped=True)
         self.alone.learn(errors, sizes, decay)
         self.own_shrinkage.learn(predicted, changes, decay)
         self.autoregression.learn(features, changes, errors, decay)
@@ -177,16 +188,16 @@ class _Forecaster:
         times = self.history.times
         return rows[..., None], np.searchsorted(times, times[rows] - horizons + PHASE_START)[..., None] - 1
 
-    def _try_jointly(self, errors: np.ndarray, sizes: np.ndarray, decay: float) -> None:
-        if not self.regression.size:
-            return
+    def _try_jointly(self, errors: np.ndarray, sizes: np.ndarray, decay: float) -> np.ndarray:
+        """Returns the errors that remain in the trials in which other columns helped."""
         strata, rows, columns = np.nonzero(~np.isnan(errors))
         theirs = errors[strata[:, None], rows[:, None], self.regression.predictors[strata, columns]]
         correction, left, surprise = outcome = np.full((3, *errors.shape), np.nan)
         outcome[:, strata, rows, columns] = self.regression.predict(strata, columns, theirs)
-        remaining = errors - self.joint_shrinkage.share[:, None] * correction
-        self.helped.learn(np.where(left < HELPED, remaining, np.nan), sizes * np.sqrt(left * surprise), decay)
+        remaining = np.where(left < HELPED, errors - self.joint_shrinkage.share[:, None] * correction, np.nan)
+        self.helped.learn(remaining, sizes * np.sqrt(left * surprise), decay)
         self.joint_shrinkage.learn(correction, errors, decay)
+        return remaining
 
     def _update_sizes(self) -> None:
         """A stratum with few trials is shrunk toward a random walk's growth from the one before it."""

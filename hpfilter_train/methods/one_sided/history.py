@@ -107,6 +107,10 @@ class History:
             features[..., own + 2 * number + 1] = _or_zero(then - last)
         return features
 
+    def at_phase(self, times: np.ndarray, known: np.ndarray, columns: np.ndarray) -> np.ndarray | float:
+        """The running means at the phases of `times` in the calendar's shortest cycle; NaN where there is none."""
+        return self._cycles[0].at(times, known, columns) if self._cycles else np.nan
+
     def _a_period_ago(
         self, origin: np.ndarray, elapsed: np.ndarray, columns: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -12,10 +12,13 @@ import torch
 from hpfilter_train.data.estimate import Context, Estimate
 from hpfilter_train.data.quantities import Kind, Quantities, Quantity
 from hpfilter_train.data.series import Series
+from hpfilter_train.errors import spelled
 from hpfilter_train.methods.huge_values import FIRST, LARGER_FACTOR
 from hpfilter_train.methods.kinds.angles import angular_half_width, angular_spread
 from hpfilter_train.methods.kinds.request import warn_of_contradictions
 from hpfilter_train.methods.kinds.wrapper import WithKinds
+from hpfilter_train.methods.method import Explanation
+from hpfilter_train.methods.one_sided.amounts import EXPECTED, SHOWER, as_showers
 from hpfilter_train.methods.one_sided.forecast import FIRST_ROWS
 from hpfilter_train.methods.one_sided.history import latest_rows
 from hpfilter_train.methods.one_sided.method import clock_of
@@ -24,8 +27,6 @@ from hpfilter_train.methods.one_sided.method import clock_of
 GROWTH = 1.5
 # Guessing would take most of an image's time, so a pixel makes only one in so many of those guesses.
 PIXEL_STRIDE = 3
-# An amount's fill is 0 under this share of its mean wet step.
-DRY = 0.1
 
 
 def guessing_counts(rows: int) -> np.ndarray:
@@ -40,16 +41,20 @@ def guessing_counts(rows: int) -> np.ndarray:
 class WithKindsSoFar(WithKinds):
     """Its `quantities` are only what the user is told. Each cell has the kind that was last guessed before it."""
 
+    # Whether the method is the plain smoother. That keeps its textbook curve, and has one guess for all series.
+    is_filter: bool = False
+
     def fit(self, series: Series) -> WithKindsSoFar:
         quantities = self.request.settle(series)
         warn_of_contradictions(series, quantities)
         return replace(self, quantities=quantities)
 
     def predict(self, series: Series) -> Estimate:
-        covariates = None if series.covariates is None else _without_huge_values(series.covariates)
-        is_held = [given.kind is Kind.HELD for given in self.request.given]
-        values = np.where(is_held, series.values, _without_huge_values(series.values))
-        series = replace(series, values=values, covariates=covariates)
+        if not self.is_filter:
+            covariates = None if series.covariates is None else _without_huge_values(series.covariates)
+            is_held = [given.kind is Kind.HELD for given in self.request.given]
+            values = np.where(is_held, series.values, _without_huge_values(series.values))
+            series = replace(series, values=values, covariates=covariates)
         settled, numbers = self._settled(series)
         # Only an angle changes what the method sees, so it runs once for each set of angles.
         angles = [tuple((index, one.each[index].turn) for index in one.angles) for one in settled]
@@ -60,21 +65,32 @@ class WithKindsSoFar(WithKinds):
             part = series.cut(rows, np.tile(np.arange(steps), (len(rows), 1)))
             part = replace(part, positions=None if series.positions is None else series.positions[rows])
             estimate = self._with_angles(part, settled[alike[0]])
-            whole = whole or estimate.map(lambda _: np.full_like(series.values, np.nan))
             for number in alike:
-                decoded = _by_kind(estimate, part.values, settled[number])
+                decoded = _by_kind(estimate, part.values, settled[number], self.is_filter)
+                whole = whole or decoded.map(lambda _: np.full_like(series.values, np.nan))
                 is_own = (numbers[rows, :steps] == number)[..., None]
                 for target, cells in zip(whole.arrays(), decoded.arrays(), strict=True):
                     target[rows, :steps] = np.where(is_own, cells, target[rows, :steps])
         assert whole is not None, "there is at least one series"
         return whole
 
+    def explain(self) -> Explanation:
+        inner = super().explain()
+        totals = [quantity.name for quantity in self.quantities or () if quantity.kind is Kind.TOTAL]
+        if not totals:
+            return inner
+        line = (
+            "A running total stays at its last reading, since any forecast may lie above the next. "
+            f"{spelled('kind', f'{totals[0]}=plain')} forecasts it."
+        )
+        return replace(inner, lines=(*inner.lines, line))
+
     def _settled(self, series: Series) -> tuple[list[Quantities], np.ndarray]:
         """The distinct guesses, and `[N, T]` the number of the one that holds at each step."""
         clock, has_data = clock_of(series), series.observed.max(axis=2)
         found: dict[Quantities, int] = {}
         numbers = np.zeros(clock.shape, int)
-        is_alone = self.context == Context.SERIES
+        is_alone = self.context == Context.SERIES and not self.is_filter
         stride = PIXEL_STRIDE if is_alone and series.positions is not None else 1
         for rows in [slice(row, row + 1) for row in range(len(series))] if is_alone else [slice(None)]:
             times = np.unique(clock[rows][has_data[rows]])
@@ -106,14 +122,15 @@ class WithKindsSoFar(WithKinds):
         for index in quantities.angles:
             point = fit.map(partial(np.take, indices=[index, quantities.sine_of(index)], axis=-1))
             angle = _as_angle(point, series.values[..., index], quantities.each[index])
-            for target, cells in zip(estimate.arrays(), angle.arrays(), strict=True):
+            for target, cells in zip(replace(estimate, parts={}).arrays(), angle.arrays(), strict=True):
                 target[..., index] = cells
         return estimate
 
 
 def _as_angle(point: Estimate, values: np.ndarray, quantity: Quantity) -> Estimate:
     """From a cosine and a sine `[N, T, 2]`. It runs from minus half a turn once an observation has been negative."""
-    start = np.where(np.fmin.accumulate(values, axis=1) < 0, -quantity.turn / 2, 0)
+    lowest = np.fmin.accumulate(values, axis=1)
+    start = np.where(np.where(np.isnan(lowest), quantity.signed, lowest < 0), -quantity.turn / 2, 0)
     angle = np.arctan2(point.mean[..., 1], point.mean[..., 0]) * (quantity.turn / math.tau)
     # Rounding would otherwise turn north into 360.
     angle = (angle.round(9) - start) % quantity.turn + start
@@ -132,14 +149,16 @@ def _as_angle(point: Estimate, values: np.ndarray, quantity: Quantity) -> Estima
     return Estimate(angle, std, angle - half_width, angle + half_width)
 
 
-def _by_kind(estimate: Estimate, values: np.ndarray, quantities: Quantities) -> Estimate:
-    result = estimate.map(np.copy)
+def _by_kind(estimate: Estimate, values: np.ndarray, quantities: Quantities, is_filter: bool) -> Estimate:
+    result = replace(estimate, parts={}).map(np.copy)
     for index, quantity in enumerate(quantities):
-        fill = result.mean[..., index]
-        least, most = (
-            (-np.inf, np.inf) if quantity.kind is Kind.ANGLE else _restrict(fill, values[..., index], quantity)
-        )
-        fill[:] = fill.clip(quantity.low, quantity.high)
+        own = estimate.map(partial(np.take, indices=index, axis=-1))
+        is_free = quantity.kind is Kind.ANGLE or (is_filter and quantity.kind is Kind.PLAIN)
+        fill, least, most = (own.mean, -np.inf, np.inf) if is_free else _allowed(own, values[..., index], quantity.kind)
+        result.mean[..., index] = fill = fill.clip(quantity.low, quantity.high)
+        if result.std is not None and quantity.kind not in (Kind.PLAIN, Kind.ANGLE):
+            # The deviation is that around the forecast, from which the fill has moved away.
+            result.std[..., index] = np.hypot(result.std[..., index], fill - own.mean)
         if result.lower is not None and result.upper is not None:
             lower, upper = result.lower[..., index], result.upper[..., index]
             lower[:] = np.minimum(np.maximum(lower, least).clip(quantity.low, quantity.high), fill)
@@ -147,27 +166,19 @@ def _by_kind(estimate: Estimate, values: np.ndarray, quantities: Quantities) -> 
     return result
 
 
-def _restrict(
-    fill: np.ndarray, values: np.ndarray, quantity: Quantity
-) -> tuple[np.ndarray | float, np.ndarray | float]:
-    """Changes `fill [N, T]` to what the kind allows, and returns the limits of its interval."""
+def _allowed(
+    own: Estimate, values: np.ndarray, kind: Kind
+) -> tuple[np.ndarray, np.ndarray | float, np.ndarray | float]:
+    """Of one channel `[N, T]`: the fill that its kind allows, and the limits of its interval."""
     lowest, highest = np.fmin.accumulate(values, axis=1), np.fmax.accumulate(values, axis=1)
-    latest = latest_rows(~np.isnan(values.T)).T
-    last = np.take_along_axis(values, latest.clip(0), axis=1)
-    if quantity.kind is Kind.PLAIN:
-        fill[(lowest >= 0) & (fill < 0)] = 0
-        return np.where(lowest >= 0, 0, -np.inf), np.inf
-    if quantity.kind is Kind.AMOUNT:
-        is_wet = values > 0
-        fill[fill * is_wet.cumsum(axis=1) <= DRY * np.where(is_wet, values, 0).cumsum(axis=1)] = 0
-        return 0, np.inf
-    if quantity.kind is Kind.TOTAL:
-        # NumPy orders complex numbers by their real part first, so the running maximum starts anew at each reading.
-        rising = np.maximum.accumulate(latest + 1j * np.nan_to_num(fill), axis=1).imag
-        fill[:] = np.where(latest < 0, np.nan, rising)
-        return last, np.inf
-    fill[:] = last
-    return lowest, highest
+    if kind is Kind.PLAIN:
+        floor = np.where(lowest >= 0, 0, -np.inf)
+        return np.maximum(own.mean, floor), floor, np.inf
+    if kind is Kind.AMOUNT:
+        is_gap = np.isnan(values)
+        return np.where(is_gap, as_showers(own.parts[EXPECTED], own.parts[SHOWER], is_gap), values), 0, np.inf
+    last = np.take_along_axis(values, latest_rows(~np.isnan(values.T)).T.clip(0), axis=1)
+    return (last, last, np.inf) if kind is Kind.TOTAL else (last, lowest, highest)
 
 
 def _without_huge_values(cells: np.ndarray) -> np.ndarray:

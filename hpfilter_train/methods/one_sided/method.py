@@ -12,7 +12,9 @@ from hpfilter_train.data.estimate import Context, Estimate
 from hpfilter_train.data.series import Series
 from hpfilter_train.methods.error_model import DEFAULT_LEVEL
 from hpfilter_train.methods.method import Explanation
-from hpfilter_train.methods.one_sided.forecast import forecast
+from hpfilter_train.methods.one_sided.absent import from_other_series
+from hpfilter_train.methods.one_sided.amounts import EXPECTED, SHOWER
+from hpfilter_train.methods.one_sided.forecast import LAYERS, forecast
 
 # A cohort, whose series help each other, has at most so many series and so many columns.
 MOST_SERIES, MOST_COLUMNS = 32, 192
@@ -38,6 +40,7 @@ class OneSidedForecast:
     """Fills each cell from the rows up to its own. It learns as it goes, so `fit` has nothing to do."""
 
     context: Context = Context.SERIES
+    fills_absent: bool = False
     has_intervals: bool = False
     level: float | None = None
 
@@ -50,36 +53,46 @@ class OneSidedForecast:
     def predict(self, series: Series) -> Estimate:
         cells = series.values if series.covariates is None else np.concatenate([series.values, series.covariates], 2)
         clock, lengths = clock_of(series), series.length_of_each()
+        is_real = np.arange(cells.shape[1]) < lengths[:, None]
+        is_dated, level = series.dates is not None, self.level or DEFAULT_LEVEL
         has_data = ~np.isnan(cells).all(axis=2)
         # Pixels share the estimators' rows with whichever others are in their block, so for them every date counts.
         if self.context == Context.SERIES and series.positions is not None and series.shares_times:
             has_data[:] = True
         teams = _each_alone if self.context == Context.SERIES else _on_shared_clocks
-        result = np.full((3, *cells.shape), np.nan)
+        result = np.full((LAYERS, *cells.shape), np.nan)
         for team in teams(clock, has_data, lengths, cells.shape[2]):
-            member, step = np.nonzero(np.arange(cells.shape[1]) < lengths[team.ravel(), None])
+            member, step = np.nonzero(is_real[team.ravel()])
             own = team.ravel()[member], step
             times, row = np.unique(clock[own], return_inverse=True)
             values = np.full((len(times), team.size, cells.shape[2]), np.nan)
             values[row, member] = cells[own]
             counted = np.bincount(row, has_data[own]) > 0
             shape = (len(times), *team.shape, -1)
-            found = forecast(
-                values.reshape(shape), times, counted, series.dates is not None, self.level or DEFAULT_LEVEL
-            )
-            result[(slice(None), *own)] = found.reshape(3, *values.shape)[:, row, member]
-        fill, std, half_width = result[..., : len(series.channels)].astype(series.values.dtype)
+            found = forecast(values.reshape(shape), times, counted, is_dated, level)
+            result[(slice(None), *own)] = found.reshape(LAYERS, *values.shape)[:, row, member]
+        result = result[..., : len(series.channels)]
+        if self._borrows and len(series) > 1 and series.observed.any() and not series.observed[:, 0].all():
+            is_absent = series.observed.cumsum(axis=1) == 0
+            result = np.where(is_absent, from_other_series(series.values, clock, is_real, is_dated, level), result)
+        fill, std, half_width, expected, shower = result.astype(series.values.dtype)
+        parts = {EXPECTED: expected, SHOWER: shower}
         if self.level is None:
-            return Estimate(fill, std if self.has_intervals else None)
-        return Estimate(fill, std, fill - half_width, fill + half_width)
+            return Estimate(fill, std if self.has_intervals else None, parts=parts)
+        return Estimate(fill, std, fill - half_width, fill + half_width, parts=parts)
+
+    @property
+    def _borrows(self) -> bool:
+        return self.fills_absent and self.context != Context.SERIES
 
     def explain(self) -> Explanation:
         others = "channels" if self.context == Context.SERIES else "channels and series"
         line = f"Each gap is forecast from its column's past and from the present of the other {others}."
-        empty = "What comes before a column's first observation stays empty"
+        start = "gets the mean of the other series, if any shows it" if self._borrows else "stays empty"
+        line += f" Before its first observation, a column {start}."
         if self.has_intervals:
-            empty += ", and an interval until there are earlier errors to measure"
-        return Explanation("one-sided forecast", (f"{line} {empty}.",))
+            line += " An interval stays empty until there are earlier errors to measure."
+        return Explanation("one-sided forecast", (line,))
 
 
 def _each_alone(clock: np.ndarray, has_data: np.ndarray, lengths: np.ndarray, channels: int) -> Iterator[np.ndarray]:
