@@ -30,7 +30,7 @@ from hpfilter_train.training import cluster
 from hpfilter_train.training.folder import record_failure
 from hpfilter_train.training.limits import require_within_limits
 from hpfilter_train.training.parts import CONFIGS
-from hpfilter_train.training.records import RunRecord, current_versions
+from hpfilter_train.training.records import RunRecord, current_versions, holds_run, holds_this_run
 
 _MISTAKES = (InputError, HydraException, OmegaConfBaseException)
 
@@ -45,15 +45,26 @@ def _run_job(composed: DictConfig) -> float | None:
         with called_by(Caller.CONFIG):
             return _train(_plan_job(composed, context, record), context)
     except Exception as error:
-        if context.mode == RunMode.MULTIRUN:
-            reason = message_for(error) if isinstance(error, _MISTAKES) else repr(error)
-            print(f"Job {context.job.num} failed: {reason}", file=sys.stderr)
-            record_failure(folder, record, _as_written(composed), reason)
+        if context.mode != RunMode.MULTIRUN:
+            raise
+        reason = message_for(error) if isinstance(error, _MISTAKES) else repr(error)
+        print(f"Job {context.job.num} failed: {reason}", file=sys.stderr)
+        record_failure(folder, record, _as_written(composed), reason)
+        if isinstance(error, _MISTAKES) and _study_goes_on(context, folder, record):
+            return math.inf
         raise
     finally:
         # Hydra has made the folder, even for a mistake or for a rank that writes nothing.
         with suppress(OSError):
             folder.rmdir()
+
+
+def _study_goes_on(context: HydraConf, folder: Path, record: RunRecord) -> bool:
+    """A trial that raises ends an Optuna study. That is right if all have failed, or the folder is another study's."""
+    if "Optuna" not in context.sweeper._target_ or not holds_this_run(folder, record):
+        return False
+    trials = map(RunRecord.read, filter(holds_run, folder.parent.iterdir()))
+    return sum(trial.status == "failed" for trial in trials) < context.sweeper.n_trials
 
 
 def _as_written(composed: DictConfig) -> configuration.Config:
@@ -119,20 +130,12 @@ def _train(job: _Job, context: HydraConf) -> float | None:
         print(warning_about(job.record.unread), file=sys.stderr)
     # Imported late, so that a mistake in the command fails fast, and debug=cuda takes effect before CUDA starts.
     import_quickly("hpfilter_train.training.run")
-    from hpfilter_train.training import GuardError
     from hpfilter_train.training.run import train
 
     # joblib gives its jobs no devices of their own.
     side_by_side = context.mode == RunMode.MULTIRUN and "Joblib" in context.launcher._target_
     config = job.config if job.resume else configuration.without_foreign_settings(job.config, _overrides(context))
-    try:
-        report = train(config, job.folder, job.record, resume=job.resume, slot=context.job.num if side_by_side else 0)
-    except GuardError as error:
-        if context.mode != RunMode.MULTIRUN or "Optuna" not in context.sweeper._target_:
-            raise
-        # A trial that raises would end the study.
-        print(f"This trial failed: {error}", file=sys.stderr)
-        return math.inf
+    report = train(config, job.folder, job.record, resume=job.resume, slot=context.job.num if side_by_side else 0)
     if report is None:
         return None
     print(f"\n{report.text}")

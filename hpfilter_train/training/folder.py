@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from hpfilter_train.building import Section
 from hpfilter_train.errors import InputError
 from hpfilter_train.stored.config import write_mapping
-from hpfilter_train.training.records import RunRecord, holds_run
+from hpfilter_train.training.records import RunRecord, holds_run, holds_this_run
 
 # The operating system holds the lock, so it ends with its process however that ends. The file alone locks nothing.
 LOCK = ".run.lock"
@@ -89,7 +89,7 @@ def claimed(folder: Path, *, resume: bool) -> Iterator[None]:
 
 def record_failure(folder: Path, record: RunRecord, config: Section, reason: str) -> None:
     """For a job that may have failed before it wrote anything. It replaces no file of another's."""
-    if holds_run(folder) and RunRecord.read(folder).id == record.id:
+    if holds_this_run(folder, record):
         return
     with suppress(InputError, OSError), claimed(folder, resume=False):
         replace(record, status="failed", reason=reason).write(folder)

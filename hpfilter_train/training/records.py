@@ -70,3 +70,7 @@ def holds_run(folder: Path) -> bool:
         return read_mapping(folder / "run.json").keys() >= {"id", "status", "commit", "format_version"}
     except InputError:
         return False
+
+
+def holds_this_run(folder: Path, record: RunRecord) -> bool:
+    return holds_run(folder) and RunRecord.read(folder).id == record.id

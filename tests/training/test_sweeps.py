@@ -52,12 +52,19 @@ def test_a_grid_gives_a_wandb_run_for_each_job_and_can_be_compared(tmp_path, cap
     assert (tmp_path / "curves.png").stat().st_size > 10000
 
 
-def test_optuna_goes_on_after_a_stopped_trial_and_minimises_validation(tmp_path):
-    done, folder = sweep(tmp_path, "sweep=optuna", RATES, "hydra.sweeper.n_trials=3", "hydra.sweeper.sampler.seed=1")
+def test_optuna_goes_on_after_a_failed_trial_and_minimises_validation(tmp_path):
+    rates = "optimizer.lr=-1,0.01"
+    done, folder = sweep(tmp_path, "sweep=optuna", rates, "hydra.sweeper.n_trials=3", "hydra.sweeper.sampler.seed=1")
     assert done.returncode == 0, done.stderr
     assert set(statuses(folder)) == {"failed", "finished"}
     best = min(read_json(path)["val/mae"] for path in folder.glob("*/metrics.json"))
     assert yaml.safe_load((folder / "optimization_results.yaml").read_text())["best_value"] == best
+
+
+def test_a_study_fails_if_all_its_trials_do(tmp_path):
+    study = ["sweep=optuna", "hydra.sweeper.n_trials=2", f"hydra.sweep.dir={tmp_path}"]
+    assert main(["-m", *arguments(*SYNTHETIC, *study, "+unread=1")]) == 1
+    assert statuses(tmp_path) == ["failed", "failed"]
 
 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
