@@ -122,7 +122,8 @@ def _design(
             remedy = (
                 "Give another file" if of_run is None else f"Leave out {spelled('rate')} and {spelled('max_series')}"
             )
-            notes.append(f"{one.label} has trained on many of these cells, so its errors look too small. {remedy}.")
+            has = "may have" if of_run is None else "has"
+            notes.append(f"{one.label} {has} trained on many of these cells, so its errors look too small. {remedy}.")
         else:
             notes.append(f"If {one.label} has trained on any of these data, its errors look too small.")
     return design, notes

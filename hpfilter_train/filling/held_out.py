@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -83,6 +84,10 @@ def _if_fewer(most: int | None, source: Source) -> int | None:
     return None if len(source) <= (most or 0) else most
 
 
+def _is_first(model: TrainedModel, path: str) -> bool:
+    return paths_of_run(model, "path")[0] == str(Path(path).expanduser().absolute())
+
+
 def design_of_run(model: TrainedModel, source: Source, path: str) -> Design | None:
     """The run's own, if it has trained on these data and kept test cells in them."""
     data = model.config["data"]
@@ -95,9 +100,11 @@ def design_of_run(model: TrainedModel, source: Source, path: str) -> Design | No
     neighbours = bool(data["blend_rounds"]) and source.is_image
     design = Design(most, neighbours, kind(**options), tuple(range(len(source.channels))))
     if sites > 1 or data.get("validation_path"):
-        # A split by series is drawn over all sites together.
-        is_known = role_in_run(model, path) == "path" and not (sites > 1 and kind is SeriesSplit)
-        return design if is_known else None
+        # A split by series is drawn over all sites together, and one by dates follows the sites that come before.
+        is_alone = sites == 1 or (
+            kind is not SeriesSplit and (not issubclass(kind, DateSplit) or _is_first(model, path))
+        )
+        return design if is_alone and role_in_run(model, path) == "path" else None
     series = design.read(source)
     try:
         train = with_gaps_in_totals(design.split(series).train, find_derived(series))

@@ -1,5 +1,7 @@
 """Several sites, whole sites held out, and `evaluate` on them."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,9 @@ from hpfilter_train import InputError, load_model
 from hpfilter_train.cli import train as training
 from hpfilter_train.data import CloudSplit, DateSplit, OwnGapSplit, SeriesSplit, load_file
 from hpfilter_train.data.sites import sites_in
+from hpfilter_train.filling.held_out import design_of_run
+from hpfilter_train.io.objects import open_object
+from hpfilter_train.io.options import ReadOptions
 from hpfilter_train.stored.config import read_mapping
 from hpfilter_train.training import ReconstructionData
 from hpfilter_train.training.calibration import validation_folds
@@ -107,6 +112,12 @@ def test_a_run_on_two_tiles_is_tested_on_a_third_and_notices_when_that_changes(t
     cube(SHAPES["c.nc"], 7).drop_vars("SCL").assign(cover=(("y", "x"), np.ones((8, 8)))).to_netcdf(c)
     assert training.main([f"resume={run}", "trainer.max_epochs=2"]) == 1
     assert "The data have changed" in capsys.readouterr().err
+
+
+def test_evaluate_does_not_claim_the_test_dates_of_a_tile_that_follows_another(tiles):
+    model = SimpleNamespace(config=ReconstructionData(tiles[:2], split=DateSplit()).description())
+    sources = {str(tile): open_object(xr.load_dataset(tile), ReadOptions(), [], None) for tile in tiles[:2]}
+    assert [design_of_run(model, source, path) is not None for path, source in sources.items()] == [True, False]
 
 
 def test_evaluate_hides_the_same_cells_with_any_runs(station_run, tmp_path, capsys):
