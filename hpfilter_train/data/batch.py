@@ -11,12 +11,13 @@ from hpfilter_train.data.series import Series
 # values [B, T, C], 0 where not `observed`; covariates [B, T, K], 0 where not `covariates_observed`;
 # times [B, T] in steps since each series' start, and days [B, T] since 1970, both float64; lengths [B], on the CPU.
 # A scored batch adds target [B, T, C], valid where `hidden`, and the row numbers `series` [B].
-# Series with a baseline add baseline [B, T, C, layers].
+# Series with a baseline add baseline [B, T, C, layers], and records since_start [B, T], which is `times` unless
+# the batch holds pieces of them.
 Batch = dict[str, Tensor]
 # With what heads and predictions add. A further key of a Dataset's items takes none of these names.
 BATCH_KEYS = frozenset(
     {"values", "observed", "covariates", "covariates_observed", "times", "days", "lengths", "target", "hidden"}
-    | {"series", "baseline", "features", "linear", "surprise", "level", "measured"}
+    | {"series", "baseline", "since_start", "features", "linear", "surprise", "level", "measured"}
 )
 
 
@@ -38,6 +39,8 @@ def to_batch(series: Series, target: np.ndarray | None = None, rows: np.ndarray 
             arrays[name] = np.where(arrays[mask], values, 0)
     if series.baseline is not None:
         arrays["baseline"] = series.baseline
+    if series.record_starts is not None:
+        arrays["since_start"] = series.times - series.record_starts[:, None]
     if rows is not None:
         arrays["series"] = rows
     return {name: torch.from_numpy(array) for name, array in arrays.items()}

@@ -88,8 +88,12 @@ class Profile:
         covariates = None
         if self.covariate_names and series.covariates is not None:
             covariates = self.covariate_normalization.apply(series.covariates)
-        values = self.normalization.apply(series.values)
-        return self.with_baseline(replace(series.counted_in(self.step), values=values, covariates=covariates))
+        series = replace(
+            series.counted_in(self.step), values=self.normalization.apply(series.values), covariates=covariates
+        )
+        if self.record_steps:
+            series = replace(series, record_starts=np.broadcast_to(series.times[..., 0], len(series)))
+        return self.with_baseline(series)
 
     def with_baseline(self, normalised: Series) -> Series:
         return replace(normalised, baseline=self._baseline(normalised)) if self.has_baseline else normalised

@@ -81,6 +81,7 @@ class Series:
     # Set if the channels stand for other quantities, as a cosine and a sine stand for an angle.
     encodes: Quantities | None = None
     baseline: np.ndarray | None = None  # [N, T, C, layers], for a network that has one; see baseline.py
+    record_starts: np.ndarray | None = None  # [N] for a network that is told positions; a piece keeps its record's
     # [N] False for the pixels of a halo, whose estimate is thrown away, so that a method may leave it NaN.
     wanted: np.ndarray | None = None
     rejected: np.ndarray | None = None  # [N, T, C] the readings that screening took; only in a preview
@@ -127,6 +128,7 @@ class Series:
             covariates=pick(self.covariates),
             positions=pick(self.positions),
             baseline=pick(self.baseline),
+            record_starts=pick(self.record_starts),
             wanted=pick(self.wanted),
             sites=pick(self.sites),
         )
@@ -145,6 +147,7 @@ class Series:
             covariates=None if self.covariates is None else self.covariates[cells],
             positions=None,
             baseline=None if self.baseline is None else self.baseline[cells],
+            record_starts=None if self.record_starts is None else self.record_starts[rows],
             wanted=None,
             sites=None if self.sites is None else self.sites[rows],
         )

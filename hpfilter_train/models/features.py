@@ -53,7 +53,7 @@ def describe(batch: Batch, profile: Profile) -> Batch:
     if profile.has_baseline:
         parts += anomaly_features(batch, linear, profile.steps_per_day)
     if profile.record_steps:
-        parts.append(_position(times / profile.record_steps).to(values.dtype))
+        parts.append(_position(batch.get("since_start", times) / profile.record_steps).to(values.dtype))
     if profile.blank_features:
         parts.append(values.new_zeros(*values.shape[:2], profile.blank_features))
     features = torch.cat(parts, 2).where(real_steps(batch["lengths"], values), 0)

@@ -25,7 +25,8 @@ from hpfilter_train.models.trained import TrainedModel
 from hpfilter_train.threads import one_thread, side_by_side
 from hpfilter_train.training.task import Task
 
-# Of larger data, each fold takes a block of its own. A block keeps this many steps before it leaves out series.
+# Of larger data, each fold takes a block of its own. A block keeps this many steps, or a whole record, before it leaves
+# out series.
 FOLD_CELLS, FEWEST_STEPS = 2_000_000, 4000
 # Each fold gets this many stretches of time, so that it spans the seasons and cuts few gaps in two.
 STRETCHES_PER_FOLD = 7
@@ -45,7 +46,7 @@ def calibrate(model: TrainedModel, task: Task) -> Validated:
     model.calibrate(task.validation, Extent.of(task.split.train))
     validation = task.split.validation
     calibration = model.calibration.to_plain() | stored_expectations(validation, model.method())
-    folds = validation_folds(validation, task.settings.blend_rounds)
+    folds = validation_folds(validation, task.settings.blend_rounds, max(FEWEST_STEPS, model.profile.record_steps))
     with without_the_blend_s_warnings():
         networks = [predict_hidden(model.method(), fold.holdout).mean for fold in folds]
         filled = _with_the_blend(folds, networks)
@@ -75,17 +76,17 @@ class Fold:
     holdout: Holdout
 
 
-def validation_folds(validation: Holdout, count: int) -> list[Fold]:
+def validation_folds(validation: Holdout, count: int, fewest_steps: int = FEWEST_STEPS) -> list[Fold]:
     """Each hides its own part of the validation cells. It shows the others, as a later fill will have them."""
     sites = sites_in(validation.series)
     return [
         Fold(replace(fold.block, rows=site.rows[fold.block.rows]), fold.holdout)
         for site in sites
-        for fold in _folds_of_site(site.of_holdout(validation), count, FOLD_CELLS // len(sites))
+        for fold in _folds_of_site(site.of_holdout(validation), count, FOLD_CELLS // len(sites), fewest_steps)
     ]
 
 
-def _folds_of_site(validation: Holdout, count: int, cells: int) -> list[Fold]:
+def _folds_of_site(validation: Holdout, count: int, cells: int, fewest_steps: int) -> list[Fold]:
     hidden = validation.hidden
     if not count or not hidden.any():
         return []
@@ -97,7 +98,7 @@ def _folds_of_site(validation: Holdout, count: int, cells: int) -> list[Fold]:
     folds = []
     for index in range(count):
         own = hidden & (number == index)[..., None]
-        block = Block.draw(whole, cells, FEWEST_STEPS, np.random.default_rng(index))
+        block = Block.draw(whole, cells, fewest_steps, np.random.default_rng(index))
         holdout = hold_out(block.of(whole), own[block.rows, block.steps])
         if holdout.hidden.any():
             folds.append(Fold(block, holdout))

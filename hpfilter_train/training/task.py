@@ -93,7 +93,6 @@ class TaskSettings:
         if self.window is not None:
             return self.window
         if "position" in self.features:
-            # A position is counted from the window's start.
             return max(train.values.shape[1], SHORTEST_WINDOW)
         lengths = np.sort(GapCopies.of(train.observed, rate=0).length)
         usual = lengths[np.searchsorted(lengths.cumsum(), COVERED_SHARE * lengths.sum())] if len(lengths) else 0
@@ -261,8 +260,6 @@ class Task:
         # A series that is the total of others would give each masked cell away.
         helps_across = source.is_one_site and not any(one.axis == SERIES_AXIS for one in derived)
         features = [name for name in settings.features if name != "stations" or helps_across]
-        if "position" in features and window < split.train.values.shape[1]:
-            raise InputError(f"A position is told within a whole record. Set {spelled('window')} to null.")
         profile = Profile.fit(split.train, window, settings.normalize == "standard", features)
         profile = replace(profile, totals=tuple(one for one in derived if one.axis == CHANNEL_AXIS))
         if earlier is not None:
