@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpfilter_train.data.own_gaps import LONGEST_MADE_UP, MADE_UP_SHARE, runs_of
+from hpfilter_train.data.own_gaps import LONGEST_MADE_UP, MADE_UP_SHARE, enumerate_groups, inner_gaps
 
 # The gaps are collected from about this many cells.
 MOST_CELLS = 4_000_000
@@ -33,11 +33,9 @@ class GapCopies:
         """From the gaps of `observed [N, T, C]`."""
         observed = observed[:: observed.size // MOST_CELLS + 1]
         steps = observed.shape[1]
-        series, channel, start, length = runs_of(~observed)
-        # What lies before a series' start or after its end, its padding too, is no gap to repeat in the middle.
-        inner = np.flatnonzero((start > 0) & (start + length < steps))
-        event = (series * steps + start)[inner]
-        order = inner[np.argsort(event, kind="stable")]
+        series, channel, start, length = inner_gaps(observed)
+        event = series * steps + start
+        order = np.argsort(event, kind="stable")
         runs_per_event = np.unique(event, return_counts=True)[1]
         return cls(rate, channel[order], length[order], np.r_[0, runs_per_event.cumsum()])
 
@@ -58,7 +56,7 @@ class GapCopies:
         cells_per_event = np.minimum(self.length, longest).sum() / events
         count = rng.poisson(cover * windows * (steps + longest) * channels / cells_per_event)
         drawn = rng.integers(events, size=count)
-        copy, within_event = _expand(self.first_run[drawn + 1] - self.first_run[drawn])
+        copy, within_event = enumerate_groups(self.first_run[drawn + 1] - self.first_run[drawn])
         run = self.first_run[drawn][copy] + within_event
         window = rng.integers(windows, size=count)[copy]
         start = rng.integers(-longest, steps, count)[copy]
@@ -87,16 +85,10 @@ def mark_runs(
     shape: tuple[int, ...], series: np.ndarray, channel: np.ndarray, start: np.ndarray, length: np.ndarray
 ) -> np.ndarray:
     """A mask `[B, T, C]` that is True in these runs, as far as they lie inside it."""
-    run, within_run = _expand(length)
+    run, within_run = enumerate_groups(length)
     step = start[run] + within_run
     inside = (step >= 0) & (step < shape[1])
     run, step = run[inside], step[inside]
     hidden = np.zeros(shape, bool)
     hidden[series[run], step, channel[run]] = True
     return hidden
-
-
-def _expand(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each element of groups with these `sizes`: its group, and its place in that."""
-    group = np.repeat(np.arange(len(sizes)), sizes)
-    return group, np.arange(len(group)) - (sizes.cumsum() - sizes)[group]

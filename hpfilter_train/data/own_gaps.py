@@ -19,10 +19,7 @@ def like_own_gaps(observed: np.ndarray, rng: np.random.Generator, share: float =
     steps = observed.shape[1]
     longest = max(1, int(LONGEST_SHARE * steps))
     wanted = share * observed.sum()
-    series, channel, start, length = runs_of(~observed)
-    # What lies before a series' start or after its end, its padding too, is no gap to repeat in the middle.
-    inner = (start > 0) & (start + length < steps)
-    series, channel, start, length = (array[inner] for array in (series, channel, start, length))
+    series, channel, start, length = inner_gaps(observed)
     length = np.minimum(length, longest)
     # A few long gaps would use up all cells, and teach less than many shorter ones.
     chance = 1 / np.sqrt(np.maximum(length / LONGEST_MADE_UP, 1))
@@ -99,10 +96,22 @@ def runs_of(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.n
     return series, channel, start, np.nonzero(edges == -1)[2] - start
 
 
+def inner_gaps(observed: np.ndarray) -> tuple[np.ndarray, ...]:
+    """`runs_of` the gaps between observations. What lies beyond a series' ends is no gap to repeat in the middle."""
+    series, channel, start, length = runs_of(~observed)
+    inner = (start > 0) & (start + length < observed.shape[1])
+    return series[inner], channel[inner], start[inner], length[inner]
+
+
+def enumerate_groups(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each element of groups with these `sizes`: its group, and its place in that."""
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    return group, np.arange(len(group)) - (sizes.cumsum() - sizes)[group]
+
+
 def _mark(hidden: np.ndarray, series: np.ndarray, channel: np.ndarray, start: np.ndarray, length: np.ndarray) -> None:
-    run = np.repeat(np.arange(len(start)), length)
-    step = np.arange(len(run)) + (start - length.cumsum() + length)[run]
-    hidden[series[run], step % hidden.shape[1], channel[run]] = True
+    run, within_run = enumerate_groups(length)
+    hidden[series[run], (start[run] + within_run) % hidden.shape[1], channel[run]] = True
 
 
 def leaving_enough(hidden: np.ndarray, observed: np.ndarray) -> np.ndarray:

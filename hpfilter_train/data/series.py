@@ -102,6 +102,10 @@ class Series:
     def length_of_each(self) -> np.ndarray:
         return np.full(len(self), self.values.shape[1]) if self.lengths is None else self.lengths
 
+    def real_steps(self) -> np.ndarray:
+        """`[N, T]`, False in the padding."""
+        return np.arange(self.values.shape[1]) < self.length_of_each()[:, None]
+
     def label(self, index: int) -> str:
         return str(index if self.ids is None else self.ids[index])
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from hpfilter_train.data.categories import categories_among, variables_of, with_classes_of
 from hpfilter_train.data.masking import CellMasking
+from hpfilter_train.data.padding import concatenated, concatenated_cells
 from hpfilter_train.data.series import Series
 from hpfilter_train.data.splits import DateSplit, Holdout, SeriesSplit, Split, TimeSplit, TooFewCells, hold_out
 from hpfilter_train.errors import InputError, spelled
@@ -93,49 +94,16 @@ def like(first: Series, series: Series, name: str) -> Series:
     )
 
 
-def stacked_cells(parts: Sequence[np.ndarray], steps: int | None = None) -> np.ndarray:
-    """Arrays `[N, T, C]` below each other, padded with NaN to `steps` or to the longest."""
-    steps = steps or max(part.shape[1] for part in parts)
-    return np.concatenate(
-        [np.pad(part, ((0, 0), (0, steps - part.shape[1]), (0, 0)), constant_values=np.nan) for part in parts]
-    )
-
-
 def _joined(parts: Sequence[Series]) -> Series:
     if len(parts) == 1:
         return parts[0]
-    steps = np.arange(max(part.values.shape[1] for part in parts))
-
-    def padded(clock: np.ndarray, part: Series) -> np.ndarray:
-        return np.broadcast_to(clock, part.values.shape[:2])[:, np.minimum(steps, part.values.shape[1] - 1)]
-
-    def of_all(arrays: list[np.ndarray | None], join: Callable[[list[np.ndarray]], np.ndarray]) -> np.ndarray | None:
-        present = [array for array in arrays if array is not None]
-        return join(present) if len(present) == len(parts) else None
-
-    def widest(ranges: list[np.ndarray]) -> np.ndarray:
-        return np.c_[np.min(ranges, axis=0)[:, 0], np.max(ranges, axis=0)[:, 1]]
-
-    # Times must keep rising through the padding.
-    times = [padded(part.times, part) + np.maximum(steps + 1 - part.values.shape[1], 0) for part in parts]
-    return replace(
-        parts[0],
-        values=stacked_cells([part.values for part in parts]),
-        times=np.concatenate(times),
-        dates=of_all([None if part.dates is None else padded(part.dates, part) for part in parts], np.concatenate),
-        lengths=np.concatenate([part.length_of_each() for part in parts]),
-        ids=of_all([part.ids for part in parts], np.concatenate),
-        covariates=of_all([part.covariates for part in parts], stacked_cells),
-        positions=of_all([part.positions for part in parts], np.concatenate),
-        valid_range=of_all([part.valid_range for part in parts], widest),
-        sites=np.arange(len(parts)).repeat([len(part) for part in parts]),
-    )
+    return replace(concatenated(parts), sites=np.arange(len(parts)).repeat([len(part) for part in parts]))
 
 
 def _joined_holdouts(parts: Sequence[Holdout]) -> Holdout:
     if len(parts) == 1:
         return parts[0]
-    return Holdout(_joined([part.series for part in parts]), stacked_cells([part.target for part in parts]))
+    return Holdout(_joined([part.series for part in parts]), concatenated_cells([part.target for part in parts]))
 
 
 def split_sites(split: Splitter, train: Series, validation: Series | None, test: Series | None) -> Split:

@@ -9,7 +9,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from hpfilter_train.checks import require_count, require_fraction
-from hpfilter_train.data.masking import CellMasking, MixedMasking, OwnGapMasking
+from hpfilter_train.data.masking import CellMasking, Masking, MixedMasking, OwnGapMasking
 from hpfilter_train.data.own_gaps import clouds_on
 from hpfilter_train.data.series import Series, Step
 from hpfilter_train.errors import InputError
@@ -89,7 +89,7 @@ def acquisitions(series: Series) -> np.ndarray:
     """Number the distinct times of all series in order, as `[1 or N, T]`. Padding gets −1."""
     if series.times.ndim == 1:
         return np.arange(len(series.times))[None]
-    real = np.arange(series.times.shape[1]) < series.length_of_each()[:, None]
+    real = series.real_steps()
     distinct, position = np.unique(series.times[real], return_inverse=True)
     # One overpass reaches its pixels at slightly different times. The second test keeps a dense crowd of
     # unrelated times from chaining into one acquisition.
@@ -187,8 +187,7 @@ class DateSplit:
         return nested(series, validation, test)
 
     def _periods_of(self, series: Series, chosen: np.ndarray) -> Periods:
-        real = np.arange(series.values.shape[1]) < series.length_of_each()[:, None]
-        steps = chosen[..., 0] & real
+        steps = chosen[..., 0] & series.real_steps()
         if self.months is not None and series.dates is not None:
             months = np.unique(np.broadcast_to(series.dates, steps.shape)[steps].astype("datetime64[M]"))
             return Periods(_seconds(months), np.nextafter(_seconds(months + 1), -np.inf))
@@ -252,6 +251,11 @@ class _RandomSplit:
         require_fraction("data.split.rate", self.rate)
         require_count("data.split.seed", self.seed, 0)
 
+    def _masked_twice(self, series: Series, masking: Masking) -> Split:
+        rng, observed = np.random.default_rng(self.seed), series.observed
+        test = masking(observed, rng)
+        return nested(series, masking(observed, rng), test)
+
     def _each_masked(self, *parts: Series) -> Split:
         # As in the published protocol, the hidden share of the training cells is lost to training too.
         rng = np.random.default_rng(self.seed)
@@ -272,10 +276,7 @@ class CellSplit(_RandomSplit):
     max_length: int = 24
 
     def __call__(self, series: Series) -> Split:
-        rng = np.random.default_rng(self.seed)
-        masking, observed = MixedMasking(self.rate, self.max_length), series.observed
-        test = masking(observed, rng)
-        return nested(series, masking(observed, rng), test)
+        return self._masked_twice(series, MixedMasking(self.rate, self.max_length))
 
 
 @dataclass(frozen=True)
@@ -293,10 +294,7 @@ class OwnGapSplit(_RandomSplit):
     max_length: int | None = None
 
     def __call__(self, series: Series) -> Split:
-        rng = np.random.default_rng(self.seed)
-        masking = OwnGapMasking(self.rate, self.max_length)
-        test = masking(series.observed, rng)
-        return nested(series, masking(series.observed, rng), test)
+        return self._masked_twice(series, OwnGapMasking(self.rate, self.max_length))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ import torch
 
 from hpfilter_train.data.estimate import Estimate
 from hpfilter_train.data.gaps import gap_ends
-from hpfilter_train.data.sites import sites_in, stacked_cells
+from hpfilter_train.data.padding import concatenated_cells
+from hpfilter_train.data.sites import sites_in
 from hpfilter_train.data.splits import Holdout, Split
 from hpfilter_train.data.synthetic import SeriesWithTruth
 from hpfilter_train.methods.error_model import DEFAULT_LEVEL
@@ -93,7 +94,7 @@ def _gains(metrics: Mapping[str, float]) -> dict[str, float]:
 
 def _learned_alphas(model: StoredModel, validation: Holdout) -> dict[str, float]:
     series = validation.thinned(CHECKED_CELLS).series
-    real = np.arange(series.values.shape[1]) < series.length_of_each()[:, None]
+    real = series.real_steps()
     decisions = model.decisions(series)
     return {f"model/{name}": float(np.median(part[real])) for name, part in decisions.items() if name != "weights"}
 
@@ -118,8 +119,8 @@ def _fill_test(model: StoredModel, test: Holdout) -> dict[str, Estimate]:
 def _below(parts: list[Estimate], steps: int) -> Estimate:
     """The estimates of consecutive sites as one."""
     layers = [[vars(part)[name] for part in parts] for name in ("std", "lower", "upper")]
-    std, lower, upper = (None if own[0] is None else stacked_cells(own, steps) for own in layers)
-    return Estimate(stacked_cells([part.mean for part in parts], steps), std, lower, upper)
+    std, lower, upper = (None if own[0] is None else concatenated_cells(own, steps) for own in layers)
+    return Estimate(concatenated_cells([part.mean for part in parts], steps), std, lower, upper)
 
 
 def _fill_site(model: StoredModel, test: Holdout) -> dict[str, Estimate]:
@@ -168,7 +169,7 @@ def _longest_gaps(test: Holdout) -> dict[str, float]:
     """In steps, of the data as they came and of the gaps that hold test cells."""
     series = test.series
     whole = series.observed | test.hidden
-    real = (np.arange(whole.shape[1]) < series.length_of_each()[:, None])[..., None]
+    real = series.real_steps()[..., None]
     own_gaps = ~whole & real & whole.any(axis=1, keepdims=True)
 
     def longest(observed: np.ndarray, cells: np.ndarray) -> float:

@@ -13,6 +13,7 @@ from itertools import islice
 import numpy as np
 from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
+from hpfilter_train.data.padding import concatenated
 from hpfilter_train.data.rejections import Screen
 from hpfilter_train.data.series import Series
 from hpfilter_train.data.splits import Periods
@@ -145,36 +146,14 @@ def stacked(singles: Sequence[Series]) -> Series:
                 f"The Dataset's series differ: one has {_layout(first)}, and another {_layout(single)}. "
                 "Make them alike."
             )
-    lengths = np.array([single.values.shape[1] for single in singles])
-    shape = (len(singles), lengths.max())
-    values = np.full((*shape, len(first.channels)), np.nan, first.values.dtype)
-    covariates = np.full((*shape, len(first.covariate_names)), np.nan, first.values.dtype)
-    times = np.empty(shape)
-    dates = np.empty(shape, "datetime64[ms]")
-    for row, (single, length) in enumerate(zip(singles, lengths, strict=True)):
-        values[row, :length] = single.values[0]
-        times[row, :length] = single.times.ravel() * (single.step / first.step)
-        times[row, length:] = times[row, length - 1] + np.arange(1, shape[1] - length + 1)
-        if single.covariates is not None:
-            covariates[row, :length] = single.covariates[0]
-        if single.dates is not None:
-            dates[row, :length] = single.dates.ravel()
-            dates[row, length:] = dates[row, length - 1]
-    if first.dates is not None:
-        # The reader counts from each series' own start, but a split knows a date by its time.
-        unit = "M" if first.step.unit == "months" else "s"
-        starts = dates[:, :1].astype(f"datetime64[{unit}]")
-        times += (starts - starts.min()).astype(float) / first.step.size - times[:, :1]
-    return Series(
-        values,
-        times,
-        first.step,
-        first.channels,
-        dates=None if first.dates is None else dates,
-        lengths=lengths,
-        covariates=covariates if first.covariate_names else None,
-        covariate_names=first.covariate_names,
-    )
+    series = replace(concatenated([single.counted_in(first.step) for single in singles]), ids=None, positions=None)
+    if series.dates is None:
+        return series
+    # The reader counts from each series' own start, but a split knows a date by its time.
+    unit = "M" if first.step.unit == "months" else "s"
+    starts = series.dates[:, :1].astype(f"datetime64[{unit}]")
+    shifts = (starts - starts.min()).astype(float) / first.step.size - series.times[:, :1]
+    return replace(series, times=series.times + shifts)
 
 
 def _layout(series: Series) -> str:
