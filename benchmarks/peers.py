@@ -21,6 +21,7 @@ from hpfilter_train.methods.linear import Linear
 from hpfilter_train.methods.scoring import predict_hidden
 from hpfilter_train.methods.whittaker import Whittaker
 from hpfilter_train.models.trained import Draws
+from hpfilter_train.training import ReconstructionData
 from hpfilter_train.training.task import Task
 
 
@@ -97,7 +98,7 @@ def main() -> None:
     parser.add_argument("--saits", action="store_true")
     args = parser.parse_args()
     model = load_model(args.run)
-    task = Task.from_config(model.config)
+    task = ReconstructionData.from_config(model.config).task
     test, scaling = task.split.test, task.profile.normalization
     found: dict[str, float] = {}
     methods: dict[str, Method] = {

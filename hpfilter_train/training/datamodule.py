@@ -25,9 +25,12 @@ from hpfilter_train.data.splits import CellSplit, Holdout, Split
 from hpfilter_train.filling.screening import named_rules
 from hpfilter_train.io.loaders import listed_paths, require_separate_files
 from hpfilter_train.io.options import PATH_KEYS
+from hpfilter_train.training.data_config import call_data_target, held_out_data, settings_in
 from hpfilter_train.training.parts import built_in, section_of
+from hpfilter_train.training.settings import TaskSettings
+from hpfilter_train.training.source import TrainingSource
 from hpfilter_train.training.streaming import SeriesStream
-from hpfilter_train.training.task import Task, TaskSettings, TrainingSource, call_data_target, held_out_data
+from hpfilter_train.training.task import Task
 from hpfilter_train.training.transfer import as_input, in_order_of
 from hpfilter_train.training.windows import NewNumbersEachEpoch, TrainingBatches
 
@@ -125,7 +128,7 @@ class ReconstructionData(LightningDataModule):
     def from_config(cls, config: Section, earlier: Profile | None = None) -> ReconstructionData:
         """The data of a run. `earlier` is the profile of the weights that it starts from."""
         # The settings come first, since reading may take long.
-        settings = TaskSettings.from_config(config)
+        settings = settings_in(config)
         held = held_out_data(config)
         data = call_data_target(config)
         return cls(data, validation=held.get("validation"), test=held.get("test"), earlier=earlier, **vars(settings))
@@ -149,7 +152,7 @@ class ReconstructionData(LightningDataModule):
                     digest.update(np.nan_to_num(array.astype("<f8"), nan=np.inf).tobytes())
         return digest.hexdigest()
 
-    def description(self) -> dict[str, Any]:
+    def description(self) -> dict[str, object]:
         """The `data` and `masking` sections that a checkpoint records."""
         data = {"window": self.task.windows.window, "split": section_of(self.settings.split), **self._file_options}
         data |= {"blend_rounds": self.settings.blend_rounds, "num_workers": self.settings.num_workers}
@@ -235,7 +238,7 @@ class ReconstructionData(LightningDataModule):
         return self.task.windows.label(row)
 
 
-def _file_options(paths: dict[str, list[str]], options: dict[str, object]) -> dict[str, Any]:
+def _file_options(paths: dict[str, list[str]], options: dict[str, object]) -> dict[str, object]:
     """The paths and how they were read, in plain containers. The model reads other files in the same way."""
     if not paths["path"]:
         return {}
