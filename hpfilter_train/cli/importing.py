@@ -6,7 +6,7 @@ import sys
 
 
 def import_quickly(name: str) -> None:
-    """Import a module that brings torch, without the garbage collector's many passes over them."""
+    """Import a module that brings torch, without the garbage collector's many passes over its objects."""
     if name in sys.modules or not gc.isenabled():
         return
     gc.disable()

@@ -67,11 +67,11 @@ def as_sites(named: Mapping[str, Series]) -> Series:
     parts = []
     for name, part in named.items():
         labels = [name] if len(part) == 1 else [f"{name}: {part.label(row)}" for row in range(len(part))]
-        parts.append(replace(like(first, part, name), ids=np.array(labels)))
+        parts.append(replace(aligned_with(first, part, name), ids=np.array(labels)))
     return _joined(parts)
 
 
-def like(first: Series, series: Series, name: str) -> Series:
+def aligned_with(first: Series, series: Series, name: str) -> Series:
     """`series` with the channels, covariates and step of `first`."""
     series = with_classes_of(first.covariate_names, series)
     given = (*series.channels, *series.covariate_names)

@@ -1,4 +1,4 @@
-"""Where the coupled head starts: groups of like channels, and a vector autoregression for each."""
+"""Where the coupled head starts: groups of correlated channels, and a vector autoregression for each."""
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ PRIOR_ROWS = 25
 LEAST_STEP_VARIANCE, LEAST_VARIANCE = 1e-6, 1e-2
 
 
-def like_channels(batch: Batch, groups: int, size: int) -> Tensor:
+def correlated_groups(batch: Batch, groups: int, size: int) -> Tensor:
     """`[groups, size]`: the channels, in the order of a clustering by the correlation of their steps."""
     channels = batch["values"].shape[2]
     order = torch.arange(channels)

@@ -1,4 +1,4 @@
-"""The head whose solver lets each channel lean on the others."""
+"""The head whose solver fills each channel from the others too."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,7 @@ from torch.nn.functional import pad
 from hpfilter_train.checks import require_count
 from hpfilter_train.data.batch import Batch, real_steps
 from hpfilter_train.methods.whittaker import row_spans
-from hpfilter_train.models.autoregression import fit_whitened_autoregression, like_channels
+from hpfilter_train.models.autoregression import correlated_groups, fit_whitened_autoregression
 from hpfilter_train.models.heads import FACTOR_BOUND, Exponent, Mean
 from hpfilter_train.models.reconstruction import Reconstruction
 from hpfilter_train.solver import coupled_smooth
@@ -89,11 +89,11 @@ class CoupledHead(nn.Module):
         """Start the filters from these training series, unless they have been trained or started before."""
         if self.is_fitted:
             return
-        self.members.copy_(like_channels(batch, *self.members.shape))
+        self.members.copy_(correlated_groups(batch, *self.members.shape))
         self.place.copy_(self.members.flatten().argsort(stable=True)[: len(self.place)])
         self._start_from(batch["linear"], batch)
         # Straight lines through the gaps blur what ties the channels, so a second fit takes the smoother's fill.
-        self._start_from(self._first_solve(batch, self._drive(batch)), batch)
+        self._start_from(self._first_solve(batch, self._exogenous(batch)), batch)
         self.is_fitted.fill_(True)
 
     def _start_from(self, filled: Tensor, batch: Batch) -> None:
@@ -104,15 +104,17 @@ class CoupledHead(nn.Module):
 
     def features(self, batch: Batch) -> Tensor:
         """`[B, T, 2C]`: how far the first solve departs from linear interpolation, and its innovations."""
-        drive = self._drive(batch)
-        first = self._first_solve(batch, drive)
-        innovations = self._ungrouped(_filtered(self._grouped(first), self._filters()[0]) + drive)
+        exogenous = self._exogenous(batch)
+        first = self._first_solve(batch, exogenous)
+        innovations = self._ungrouped(_filtered(self._grouped(first), self._filters()[0]) + exogenous)
         return torch.cat([4 * (first - batch["linear"]), innovations], 2).asinh()
 
-    def _first_solve(self, batch: Batch, drive: Tensor) -> Tensor:
+    def _first_solve(self, batch: Batch, exogenous: Tensor) -> Tensor:
         values = batch["values"]
         weights = FIRST_WEIGHT * self._precision() * batch["observed"]
-        return self._solve(values, weights, torch.full_like(values, START_PULL), torch.ones_like(values), drive, batch)
+        return self._solve(
+            values, weights, torch.full_like(values, START_PULL), torch.ones_like(values), exogenous, batch
+        )
 
     def forward(self, encoded: Tensor, batch: Batch) -> Reconstruction:
         # A smooth channel needs smaller corrections than the noise of the optimiser's steps would leave.
@@ -120,7 +122,7 @@ class CoupledHead(nn.Module):
         parts = {"prior": mean, "alpha": self.alpha(encoded), "weights": self.weights(encoded)}
         weights = parts["weights"] * self._precision() * batch["observed"]
         fit = self._solve(
-            batch["values"] - mean, weights, self.pull(encoded), parts["alpha"], self._drive(batch), batch
+            batch["values"] - mean, weights, self.pull(encoded), parts["alpha"], self._exogenous(batch), batch
         )
         return Reconstruction(mean + fit, parts)
 
@@ -136,13 +138,15 @@ class CoupledHead(nn.Module):
         layers = batch["baseline"][..., :INPUTS].unbind(3) if "baseline" in batch else [blank] * INPUTS
         return torch.cat([self._grouped(layer) for layer in layers], 3)
 
-    def _drive(self, batch: Batch) -> Tensor:
+    def _exogenous(self, batch: Batch) -> Tensor:
         """What the baseline adds to the innovations."""
         if "baseline" not in batch:
             return self._grouped(torch.zeros_like(batch["values"]))
         return _filtered(self._inputs(batch), self._filters()[1])
 
-    def _solve(self, y: Tensor, weights: Tensor, pull: Tensor, alpha: Tensor, drive: Tensor, batch: Batch) -> Tensor:
+    def _solve(
+        self, y: Tensor, weights: Tensor, pull: Tensor, alpha: Tensor, exogenous: Tensor, batch: Batch
+    ) -> Tensor:
         real = real_steps(batch["lengths"], y)
         # The variance of an innovation grows with the time since the step before.
         spans = pad(row_spans(batch["times"], 1), (0, 0, 1, 0), value=1.0).clamp_min(SHORTEST_SPAN).to(alpha.dtype)
@@ -153,9 +157,9 @@ class CoupledHead(nn.Module):
             """They have no observation, and give the first steps a penalty too."""
             return pad(cells, (0, 0, 0, 0, self.lags, 0), value=blank)
 
-        # The drive adds a linear term to the objective, which the solver takes as part of its observations.
+        # The exogenous input adds a linear term to the objective, which the solver takes as part of its observations.
         total = with_earlier_steps(self._grouped(weights + pull, 1), START_PULL)
-        pushed = with_earlier_steps(self._grouped(weights * y), 0) - _filtered_transposed(alpha * drive, filters)
+        pushed = with_earlier_steps(self._grouped(weights * y), 0) - _filtered_transposed(alpha * exogenous, filters)
         series, groups = y.shape[0], len(self.members)
         observations, total, alpha = (cells.movedim(2, 1).flatten(0, 1) for cells in (pushed / total, total, alpha))
         # Moved first, since a sum on the CPU is not page-locked, and its copy would wait for a GPU.

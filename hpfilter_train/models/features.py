@@ -23,7 +23,7 @@ _BELL = [(2 if k else 1) * math.comb(48, 24 + k) / 4**24 for k in range(13)]
 POSITION_WAVES = (1, 2, 3, 4, 6, 8, 12, 16)
 
 
-def describe(batch: Batch, profile: Profile) -> Batch:
+def with_features(batch: Batch, profile: Profile) -> Batch:
     """Add `features [B, T, F]` to the batch, and, shaped like the values, the fits that heads start from.
 
     Those are `linear`, the linear interpolation; `surprise`, how far an observation lies from the line through its
@@ -35,17 +35,17 @@ def describe(batch: Batch, profile: Profile) -> Batch:
     surprise = linear - near.line
     weights = or_all(observed).to(values.dtype)
     smooth = whittaker_smooth(values, 4 * row_spans(times, 1), weights=weights, times=times, order=1, check=False)
-    parts = [linear, stretch(surprise), stretch(linear - smooth), (~observed).to(values.dtype)]
+    parts = [linear, signed_log(surprise), signed_log(linear - smooth), (~observed).to(values.dtype)]
     parts += [1 / (1 + near.before), 1 / (1 + near.after)]
     level = torch.zeros_like(values)
     if profile.seasonal:
         level = _mean_season(values, observed, batch["days"])
         anomaly = values - level
-        parts += [level, stretch(anomaly.where(observed, neighbours(anomaly, observed, times).line))]
+        parts += [level, signed_log(anomaly.where(observed, neighbours(anomaly, observed, times).line))]
     if profile.covariate_names:
         given, known = batch["covariates"], batch["covariates_observed"]
         line = neighbours(given, known, times).line
-        parts += [given.where(known, line), stretch(given - line).where(known, 0), (~known).to(values.dtype)]
+        parts += [given.where(known, line), signed_log(given - line).where(known, 0), (~known).to(values.dtype)]
     gap = torch.cat([torch.ones_like(times[:, :1]), times.diff(dim=1)], 1)
     parts.append((gap / (1 + gap) - 0.5).to(values.dtype)[..., None] * 2)
     for period in profile.periods:
@@ -67,7 +67,7 @@ def _position(share: Tensor) -> Tensor:
     return torch.cat([angles.cos(), angles.sin()], 2)
 
 
-def stretch(difference: Tensor) -> Tensor:
+def signed_log(difference: Tensor) -> Tensor:
     # Differences are mostly small beside the values, with a few that are huge.
     return difference.sign() * (4 * difference.abs()).log1p()
 

@@ -14,7 +14,7 @@ from hpfilter_train.data.series import Series
 from hpfilter_train.errors import InputError
 from hpfilter_train.models.anomalies import as_anomalies, from_anomalies
 from hpfilter_train.models.encoder_limit import EncoderLimit
-from hpfilter_train.models.features import describe
+from hpfilter_train.models.features import with_features
 from hpfilter_train.models.reconstruction import Reconstruction
 
 # The size of the dry run that finds the encoder's input and output widths, so that it need not declare them.
@@ -42,7 +42,7 @@ class Reconstructor(nn.Module):
     def __init__(self, config: Section, profile: Profile) -> None:
         super().__init__()
         self.profile = profile
-        example = self._described(example_batch(profile, _DRY_SERIES, _DRY_STEPS))
+        example = self._with_features(example_batch(profile, _DRY_SERIES, _DRY_STEPS))
         channels, kind = len(profile.channels), resolve("head", config["head"])
         if isinstance(kind, AddsFeatures):
             example["features"] = pad(example["features"], (0, kind.FEATURES_PER_CHANNEL * channels))
@@ -71,20 +71,20 @@ class Reconstructor(nn.Module):
         """On a batch that has its features."""
         return self.limit.encode(self.encoder, batch["features"], batch["times"], batch["lengths"])
 
-    def _described(self, batch: Batch) -> Batch:
+    def _with_features(self, batch: Batch) -> Batch:
         if self.profile.has_baseline:
             batch = as_anomalies(batch, bool(self.profile.stations))
-        return describe(batch, self.profile)
+        return with_features(batch, self.profile)
 
     def fit_to(self, batch: Batch) -> None:
         """Before training, for a head that starts from the training series."""
         if isinstance(self.head, StartsFromData):
-            self.head.fit_to(self._described(batch))
+            self.head.fit_to(self._with_features(batch))
 
     def encode(self, batch: Batch) -> tuple[Tensor, Batch]:
         """The encoder's output, and the batch as the head takes it."""
         with torch.no_grad():
-            batch = self._described(batch)
+            batch = self._with_features(batch)
             if isinstance(self.head, AddsFeatures):
                 added = self.head.features(batch).where(real_steps(batch["lengths"], batch["values"]), 0)
                 batch["features"] = torch.cat([batch["features"], added], 2)

@@ -13,7 +13,7 @@ from hpfilter_train.models.reconstruction import Reconstruction
 class RefiningHead(nn.Module):
     """Iterative refinement: two prior heads, of which the second starts from the first one's fill.
 
-    Where several related channels are missing together, each can then lean on a good guess of the others.
+    Where several related channels are missing together, each can then use a first estimate of the others.
 
     >>> import numpy as np
     >>> from hpfilter_train.models import RefiningHead

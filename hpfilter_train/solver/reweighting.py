@@ -76,7 +76,7 @@ def reweighted_smooth(
     return Reweighted(like_given(fit, y), in_rank(system.weights, ranks[0]), in_rank(chosen, ranks[0]))
 
 
-class _Judge:
+class _Biweight:
     """Gives each observation a weight from its residual."""
 
     def __init__(self, y: Tensor, weights: Tensor, envelope: Envelope | None) -> None:
@@ -100,17 +100,17 @@ class _Judge:
     def weights(self, system: System, cutoff: float) -> Tensor:
         residuals = self.residuals(system)
         if self.envelope is None:
-            doubt = residuals.abs_()
-            noise = doubt.where(self.shows_noise, torch.nan)
+            distance = residuals.abs_()
+            noise = distance.where(self.shows_noise, torch.nan)
         else:
             residuals.mul_(_TRUSTED_SIGN[self.envelope])
             noise = residuals.where(self.shows_noise & (residuals >= 0), torch.nan)
-            doubt = residuals.clamp_max_(0)
+            distance = residuals.clamp_max_(0)
         deviation = _DEVIATION_PER_MEDIAN * nan_median(noise)
         rounding = _ROUNDING_ERRORS * self.epsilon * self.magnitudes.where(system.weights > 0, 0).amax(1, keepdim=True)
         limit = cutoff * deviation + rounding
-        trust = doubt.div_(limit).square_().neg_().add_(1).clamp_min_(0).square_().nan_to_num_(1.0)
-        weights = trust.mul_(self.prior)
+        factor = distance.div_(limit).square_().neg_().add_(1).clamp_min_(0).square_().nan_to_num_(1.0)
+        weights = factor.mul_(self.prior)
         (order,) = system.orders
         return weights.where(weights.count_nonzero(1)[:, None] > order, self.prior)
 
@@ -131,10 +131,10 @@ def _reweight(y: Tensor, given: System, envelope: Envelope | None, chooses_alpha
 
     if y.numel() == 0:
         return with_weights(torch.ones_like(y), given.alphas, chooses_alpha)
-    judge = _Judge(y, given.weights, envelope)
+    biweight = _Biweight(y, given.weights, envelope)
     cutoffs = _ROBUST_CUTOFFS if envelope is None else _ENVELOPE_CUTOFFS
-    system = with_weights(judge.prior, given.alphas, chooses_alpha)
+    system = with_weights(biweight.prior, given.alphas, chooses_alpha)
     for done, cutoff in enumerate(cutoffs, 1):
         is_due = done % _ROUNDS_PER_CHOICE == 0 or done == len(cutoffs)
-        system = with_weights(judge.weights(system, cutoff), system.alphas, chooses_alpha and is_due)
+        system = with_weights(biweight.weights(system, cutoff), system.alphas, chooses_alpha and is_due)
     return system

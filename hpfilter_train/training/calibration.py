@@ -47,7 +47,7 @@ def calibrate(model: TrainedModel, task: Task) -> Validated:
     validation = task.split.validation
     calibration = model.calibration.to_plain() | stored_expectations(validation, model.method())
     folds = validation_folds(validation, task.settings.blend_rounds, max(FEWEST_STEPS, model.profile.record_steps))
-    with without_the_blend_s_warnings():
+    with silencing_blend_warnings():
         networks = [predict_hidden(model.method(), fold.holdout).mean for fold in folds]
         filled = _with_the_blend(folds, networks)
     found = Stacking.fit([fills for _, fills in filled], len(model.profile.channels)) if filled else None
@@ -123,7 +123,7 @@ def blend_of(series: Series) -> Blend:
 
 
 @contextmanager
-def without_the_blend_s_warnings() -> Iterator[None]:
+def silencing_blend_warnings() -> Iterator[None]:
     """They would be about the gaps that training has made, and advise options that it does not have."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"hpfilter_train\.methods\.blend\.")

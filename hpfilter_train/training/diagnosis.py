@@ -45,6 +45,14 @@ def floats_in(value: object) -> list[Tensor]:
     return [leaf for leaf in leaves if isinstance(leaf, Tensor) and leaf.is_floating_point()]
 
 
+def gradients_of(model: nn.Module) -> dict[str, Tensor]:
+    return {name: weight.grad for name, weight in model.named_parameters() if weight.grad is not None}
+
+
+def not_finite(gradients: Mapping[str, Tensor]) -> list[str]:
+    return [name for name, gradient in gradients.items() if not gradient.to_dense().isfinite().all()]
+
+
 @dataclass
 class Trace:
     loss: float

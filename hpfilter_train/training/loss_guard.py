@@ -16,7 +16,7 @@ from torch.optim import Optimizer
 
 from hpfilter_train.checks import require_choice, require_count
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.training.diagnosis import GuardError, message_of_any_rank
+from hpfilter_train.training.diagnosis import GuardError, gradients_of, message_of_any_rank, not_finite
 from hpfilter_train.training.faulty_step import SavedBuffers, TrainingStep, examine, random_state
 
 # Of the recent losses that a spike is measured against.
@@ -86,7 +86,7 @@ class LossGuard(Callback):
         self._losses: list[tuple[TrainingStep, Tensor]] = []
         self._buffers: SavedBuffers | None = None
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, object]:
         return {"faults": self.faults, "recent": list(self.recent)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -142,7 +142,7 @@ class LossGuard(Callback):
             return None
         steps, tensors = zip(*self._losses, strict=True)
         # A gradient scaler overflows on purpose to find its scale, and skips those steps itself.
-        gradients = _gradients(model) if _gradient_scaler(trainer) is None else {}
+        gradients = gradients_of(model) if _gradient_scaler(trainer) is None else {}
         # One norm is much quicker than a look at each gradient, but does not take sparse ones.
         dense = [gradient for gradient in gradients.values() if not gradient.is_sparse]
         total = torch.nn.utils.get_total_norm(dense).to(tensors[0]) if dense else torch.zeros_like(tensors[0])
@@ -158,8 +158,9 @@ class LossGuard(Callback):
                 return _Fault(problem, step)
             self.recent.append(loss)
         suspect = not math.isfinite(norm) or len(dense) < len(gradients)
-        if suspect and (name := _last_bad_gradient(gradients)):
-            return _Fault(f"The gradient of {name} is not finite", steps[-1])
+        if suspect and (names := not_finite(gradients)):
+            # The last is nearest the output.
+            return _Fault(f"The gradient of {names[-1]} is not finite", steps[-1])
         return None
 
     def _problem_with(self, loss: float, watch_spikes: bool) -> str | None:
@@ -186,15 +187,3 @@ class LossGuard(Callback):
 def _gradient_scaler(trainer: Trainer) -> torch.amp.GradScaler | None:
     precision = trainer.precision_plugin
     return precision.scaler if isinstance(precision, MixedPrecision | FSDPPrecision) else None
-
-
-def _gradients(model: LightningModule) -> dict[str, Tensor]:
-    return {name: weight.grad for name, weight in model.named_parameters() if weight.grad is not None}
-
-
-def _last_bad_gradient(gradients: dict[str, Tensor]) -> str | None:
-    """The name of the weight nearest the output whose gradient is not finite."""
-    for name, gradient in reversed(gradients.items()):
-        if not gradient.to_dense().isfinite().all():
-            return name
-    return None

@@ -43,6 +43,7 @@ from hpfilter_train.training.step import reconstruction_loss
 STEP_METRICS = ("train/step_loss", "train/lr", "train/grad_norm")
 # A head that starts from the training series gets about this many of their cells.
 STARTING_CELLS = 1_000_000
+CHANGED_DATA = "The data have changed since this run started. Restore them, or start a new run."
 _BUILT_SECTIONS = ("encoder", "head", "loss", "optimizer", "scheduler", "metrics")
 _ANY_LENGTH = RunLength(steps=10_000, steps_per_epoch=100)
 
@@ -290,11 +291,11 @@ class ReconstructionModule(LightningModule):
             require_whole(Path(path))
         checkpoint.update(migrate_checkpoint(checkpoint))
         if checkpoint["profile"] != self.profile.to_plain():
-            raise InputError("The data have changed since this run started. Restore them, or start a new run.")
+            raise InputError(CHANGED_DATA)
         self._calibration = checkpoint.get("calibration")
 
 
-def rehearse(config: Section) -> None:
+def check_without_data(config: Section) -> None:
     """Find the mistakes in a config that show without its data, whose preparation may take minutes."""
     for name, sizes in (("encoder", 1), ("head", 2), ("loss", 0)):
         require_options(name, config[name], sizes)

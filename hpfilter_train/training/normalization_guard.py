@@ -22,8 +22,8 @@ MOST_TRAINING_CELLS = 200_000
 MOST_VALIDATION_CELLS = 10_000
 # The share of the cells at either end that is clipped, so that a few true outliers in a small batch raise no alarm.
 TAIL = 0.025
-# A stand-in lies this many times the range of all other values away from them.
-STRAY_DISTANCE = 20
+# A missing-value code lies this many times the range of all other values away from them.
+SENTINEL_DISTANCE = 20
 # A channel is not too narrow if any cell lies this many times `min_std` from the mean.
 WIDE_PEAK = 10
 # A channel is heavy-tailed if clipping its tails leaves less than this share of its deviation.
@@ -50,7 +50,7 @@ class NormalizationGuard(Callback):
 
     Args:
         max_mean, min_std, max_std: The allowed statistics.
-        sentinels: Look for a stand-in for missing values, such as -9999.
+        sentinels: Look for a missing-value code, such as -9999.
         keys: For a batch that is a mapping: the key of each input, and that of its mask (True = observed) or None.
             By default `values` and `observed`, or else the batch's first floating tensor. NaN is always unobserved.
         channel_axis: Where the inputs have their channels.
@@ -94,13 +94,13 @@ class NormalizationGuard(Callback):
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         data = trainer.datamodule  # type: ignore[attr-defined]
         if isinstance(data, ReconstructionData):
-            self._judge(trainer, [self._inputs(data.all_inputs(), None)], "the training data", self.sentinels)
+            self._check(trainer, [self._inputs(data.all_inputs(), None)], "the training data", self.sentinels)
             self._saw_all = True
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: object, batch_idx: int) -> None:
         if len(self._training) < self.batches:
             self._training.append(self._inputs(batch, MOST_TRAINING_CELLS))
-            self._judge(trainer, self._training, f"training batch {batch_idx}", self.sentinels and not self._saw_all)
+            self._check(trainer, self._training, f"training batch {batch_idx}", self.sentinels and not self._saw_all)
 
     def on_validation_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: object, batch_idx: int, dataloader_idx: int = 0
@@ -111,7 +111,7 @@ class NormalizationGuard(Callback):
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Judged together: validation batches come in order, so one alone may show only one season or site.
         if not self._validated:
-            self._judge(trainer, self._validation, "the validation data", self.sentinels)
+            self._check(trainer, self._validation, "the validation data", self.sentinels)
             self._validation = []
             self._validated = not trainer.sanity_checking
 
@@ -140,7 +140,7 @@ class NormalizationGuard(Callback):
         infinite = np.flatnonzero(np.isinf(cells).any(1))
         return cells[np.union1d(sampled, infinite)]
 
-    def _judge(self, trainer: Trainer, seen: Sequence[_Inputs], where: str, sentinels: bool) -> None:
+    def _check(self, trainer: Trainer, seen: Sequence[_Inputs], where: str, sentinels: bool) -> None:
         problem = None
         for channel in _channels(trainer.lightning_module, seen):
             if found := self._problem(channel, where, sentinels):
@@ -159,9 +159,9 @@ class NormalizationGuard(Callback):
             f"mean {cells.mean():.4g}, standard deviation {cells.std():.4g} (allowed: |mean| ≤ {self.max_mean:g}, "
             f"deviation {self.min_std:g} to {self.max_std:g})"
         )
-        if sentinels and (stray := _stray(channel)):
+        if sentinels and (sentinel := _sentinel_in(channel)):
             return (
-                f"holds {stray} in {where}, far from all its other values: {statistics}. If it stands for a missing "
+                f"holds {sentinel} in {where}, far from all its other values: {statistics}. If it stands for a missing "
                 f"value, declare it with {spelled('missing', 'VALUE')}. If it is real, set "
                 f"{_option('sentinels', False)}."
             )
@@ -180,7 +180,7 @@ class NormalizationGuard(Callback):
             return "max_std"
         peak = np.abs(cells - cells.mean()).max()
         narrow = cells.std() < self.min_std and peak < WIDE_PEAK * self.min_std
-        if narrow and not self._saw_all and _is_bulky(cells, core):
+        if narrow and not self._saw_all and _is_light_tailed(cells, core):
             return "min_std"
         return None
 
@@ -199,14 +199,14 @@ def _channels(model: LightningModule, seen: Sequence[_Inputs]) -> Iterator[_Chan
             yield _Channel(repr(names[index]), cells, cells * scaling.scale[index] + scaling.shift[index])
 
 
-def _is_bulky(cells: np.ndarray, core: np.ndarray) -> bool:
+def _is_light_tailed(cells: np.ndarray, core: np.ndarray) -> bool:
     """False for a sparse or heavy-tailed channel, whose deviation one batch underestimates."""
     low, middle, high = np.quantile(cells, [0.25, 0.5, 0.75])
     return bool(core.std() > CORE_SHARE * cells.std() and low < middle < high)
 
 
-def _stray(channel: _Channel) -> str | None:
-    """A description of the value that looks like a stand-in, if there is one."""
+def _sentinel_in(channel: _Channel) -> str | None:
+    """A description of the value that looks like a missing-value code, if there is one."""
     if channel.original is not None:
         # The tolerance allows for the way through float32.
         found = find_sentinel(channel.original, tolerance=1e-5)
@@ -216,6 +216,6 @@ def _stray(channel: _Channel) -> str | None:
         rest = cells[cells != extreme]
         repeats = len(cells) - len(rest)
         varied = len(np.unique(rest)) >= FEWEST_CELLS // 2
-        if repeats > 1 and varied and np.abs(rest - extreme).min() > STRAY_DISTANCE * np.ptp(rest):
+        if repeats > 1 and varied and np.abs(rest - extreme).min() > SENTINEL_DISTANCE * np.ptp(rest):
             return f"the value {extreme:.4g}, {repeats} times,"
     return None

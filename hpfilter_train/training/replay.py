@@ -10,7 +10,7 @@ from hpfilter_train.data.profile import Profile
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.stored.checkpoint import read_checkpoint
 from hpfilter_train.stored.trust import Trust
-from hpfilter_train.training.diagnosis import describe_trace, trace
+from hpfilter_train.training.diagnosis import describe_trace, gradients_of, not_finite, trace
 from hpfilter_train.training.faulty_step import set_random_state
 from hpfilter_train.training.module import ReconstructionModule
 
@@ -43,8 +43,7 @@ def replay(path: Path, device: torch.device, trust: Sequence[str]) -> str:
 
 
 def _describe_gradients(module: ReconstructionModule) -> str:
-    gradients = {name: weight.grad for name, weight in module.named_parameters() if weight.grad is not None}
-    bad = [name for name, gradient in gradients.items() if not gradient.isfinite().all()]
+    bad = not_finite(gradients_of(module))
     if not bad:
         return "All gradients are finite."
     return f"{len(bad)} gradients are not finite; the last is that of {bad[-1]}."

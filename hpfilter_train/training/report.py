@@ -27,10 +27,10 @@ from hpfilter_train.stored.config import write_mapping
 from hpfilter_train.stored.migrations import FORMAT_VERSION
 from hpfilter_train.stored.model import StoredModel
 from hpfilter_train.stored.trust import Trust
-from hpfilter_train.training.calibration import blend_of, calibrate, without_the_blend_s_warnings
+from hpfilter_train.training.calibration import blend_of, calibrate, silencing_blend_warnings
 from hpfilter_train.training.diagnosis import GuardError
 from hpfilter_train.training.metrics import OwnMetrics
-from hpfilter_train.training.pictures import plot_tests
+from hpfilter_train.training.reconstruction_plots import plot_tests
 from hpfilter_train.training.storage import logged_with
 from hpfilter_train.training.summary import summary
 from hpfilter_train.training.task import Task
@@ -127,7 +127,7 @@ def _fill_site(model: StoredModel, test: Holdout) -> dict[str, Estimate]:
     method = model.method(level=DEFAULT_LEVEL)
     if model.combiner is not None:
         method = Stack(blend_of(test.series).with_intervals(DEFAULT_LEVEL), method, model.combiner)
-    with without_the_blend_s_warnings():
+    with silencing_blend_warnings():
         fitted = method.fit(test.series)
         if isinstance(fitted, Stack):
             fills = fitted.predict_all(test.series)

@@ -26,15 +26,13 @@ from hpfilter_train.stored.trust import Trust
 from hpfilter_train.training.datamodule import ReconstructionData
 from hpfilter_train.training.folder import BEST, INITIAL, NEXT_BEST, checkpoints_in, claimed, require_free, resuming
 from hpfilter_train.training.hardware import explaining_full_memory
-from hpfilter_train.training.module import ReconstructionModule, rehearse
+from hpfilter_train.training.module import CHANGED_DATA, ReconstructionModule, check_without_data
 from hpfilter_train.training.records import RunRecord
 from hpfilter_train.training.report import Report, finish_run
 from hpfilter_train.training.task import Task
 from hpfilter_train.training.tracking import Results, Tracker, start_tracker
 from hpfilter_train.training.trainer import NO_LIMIT, build_trainer, quietly, relaying_errors
 from hpfilter_train.training.transfer import load_weights
-
-_CHANGED_DATA = "The data have changed since this run started. Restore them, or start a new run."
 
 
 def train(config: Section, folder: Path, record: RunRecord, *, resume: bool = False, slot: int = 0) -> Report | None:
@@ -54,7 +52,7 @@ def train(config: Section, folder: Path, record: RunRecord, *, resume: bool = Fa
             module, data = _prepare(config, checkpoints, initial)
         checksum = data.checksum()
         if record.data_checksum not in (None, checksum):
-            raise InputError(_CHANGED_DATA)
+            raise InputError(CHANGED_DATA)
         record.data_checksum = checksum
         fit = partial(_fit, trainer, module, data, checkpoints[0] if checkpoints else None)
         if not trainer.is_global_zero:
@@ -98,10 +96,10 @@ def _prepare(
         earlier = Profile.from_plain(resumed[0])
     elif initial is not None:
         earlier = Profile.from_plain(read_checkpoint(initial, Trust(), builds=())["profile"])
-    rehearse(config)
+    check_without_data(config)
     data = ReconstructionData.from_config(config, earlier)
     if any(profile != data.profile.to_plain() for profile in resumed):
-        raise InputError(_CHANGED_DATA)
+        raise InputError(CHANGED_DATA)
     window = data.task.windows.window
     torch.manual_seed(config["seed"])
     module = ReconstructionModule.from_config({**config, "data": {**config["data"], "window": window}}, data.profile)

@@ -18,7 +18,7 @@ from hpfilter_train.data.derived import (
 )
 from hpfilter_train.data.rejections import describe_counts
 from hpfilter_train.data.series import Series
-from hpfilter_train.data.sites import Splitter, like, sites_in, split_sites
+from hpfilter_train.data.sites import Splitter, aligned_with, sites_in, split_sites
 from hpfilter_train.data.splits import Split, SplitsTime
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.filling.screening import named_rules, rules_for, screened_series
@@ -78,7 +78,9 @@ class TrainingSource:
     def _held_out_like(self, series: Series) -> list[Series | None]:
         """The validation and the test sites, in the channels and step of `series`."""
         held = {"validation": self.validation, "test": self.test}
-        return [None if sites is None else like(series, sites, f"The {name} data") for name, sites in held.items()]
+        return [
+            None if sites is None else aligned_with(series, sites, f"The {name} data") for name, sites in held.items()
+        ]
 
     def stream_for(self, split: Splitter) -> SeriesStream | None:
         """Series share each date's noise, so a held-out date is hidden in all, and not only in the sample."""

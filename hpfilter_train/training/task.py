@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from hpfilter_train.data.derived import (
-    CHANNEL_AXIS,
-    SERIES_AXIS,
-)
+from hpfilter_train.data.derived import CHANNEL_AXIS, SERIES_AXIS
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.data.splits import Holdout, Split
 from hpfilter_train.filling.kinds import encode_split, settle_kinds

@@ -7,7 +7,7 @@ import torch
 
 from hpfilter_train.data.batch import to_device
 from hpfilter_train.models import DirectHead
-from hpfilter_train.models.features import describe
+from hpfilter_train.models.features import with_features
 from hpfilter_train.models.reconstructor import example_batch
 from hpfilter_train.training.parts import CONFIGS
 from tests.gpu.stand_in import DEVICE
@@ -57,5 +57,5 @@ def test_the_stand_in_counts_each_kind_of_wait():
 def test_seasonal_features_do_not_wait(counting):
     device, found = counting
     profile = replace(small_data().profile, seasonal=True)
-    describe(to_device(example_batch(profile, 2, 20), device), profile)
+    with_features(to_device(example_batch(profile, 2, 20), device), profile)
     assert found == []

@@ -7,13 +7,13 @@ from hpfilter_train.data.profile import Profile
 from hpfilter_train.data.series import Series, Step
 from hpfilter_train.models import CoupledHead
 from hpfilter_train.models.autoregression import fit_whitened_autoregression
-from hpfilter_train.models.features import describe
+from hpfilter_train.models.features import with_features
 
 
 def described(values):
     channels = tuple(f"c{index}" for index in range(values.shape[2]))
     series = Series(values, np.arange(float(values.shape[1])), Step(1, "units"), channels)
-    return describe(to_batch(series), Profile.fit(series, 96))
+    return with_features(to_batch(series), Profile.fit(series, 96))
 
 
 def walks(steps, channels, seed=0):

@@ -14,7 +14,7 @@ from hpfilter_train.data.batch import to_batch
 from hpfilter_train.data.profile import Profile
 from hpfilter_train.data.series import dated_series
 from hpfilter_train.models.anomalies import as_anomalies, from_anomalies
-from hpfilter_train.models.features import describe
+from hpfilter_train.models.features import with_features
 from hpfilter_train.training import ReconstructionData
 from tests.helpers import hpfilter, read_json, train
 
@@ -125,5 +125,5 @@ def test_the_records_experiment_learns_on_its_bundled_set(tmp_path):
 def test_a_piece_of_a_long_record_is_told_its_position_in_the_whole():
     data = ReconstructionData(np.random.default_rng(0).normal(size=(2, 1500, 1)), window=None, features=["position"])
     whole, pieces = (next(iter(loader)) for loader in (data.predict_dataloader(), data.val_dataloader()))
-    of_whole, of_pieces = (describe(batch, data.profile)["features"][..., -16:] for batch in (whole, pieces))
+    of_whole, of_pieces = (with_features(batch, data.profile)["features"][..., -16:] for batch in (whole, pieces))
     torch.testing.assert_close(of_pieces[1], of_whole[0, -of_pieces.shape[1] :])

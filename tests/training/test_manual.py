@@ -19,7 +19,7 @@ from hpfilter_train.cli.main import _parse
 from hpfilter_train.cli.train import main
 from hpfilter_train.models import SmoothingHead
 from hpfilter_train.training import GuardError, ReconstructionData, ReconstructionModule
-from hpfilter_train.training.module import rehearse
+from hpfilter_train.training.module import check_without_data
 from hpfilter_train.training.parts import CONFIGS
 from tests.helpers import ROOT, arguments, cube, hpfilter, station
 
@@ -141,7 +141,7 @@ def test_the_commands_of_training_run():
         if "-m" in words or "trainer=ddp" in words:
             first = [word if "[" in word else word.partition(",")[0] for word in words if word != "-m"]
             with initialize_config_dir(str(CONFIGS), version_base="1.3"):
-                rehearse(OmegaConf.to_container(compose("train", first)))
+                check_without_data(OmegaConf.to_container(compose("train", first)))
         else:
             words = ["run0" if word == "RUN" else word for word in words]
             few = [DATA["sentinel2"]] if "experiment=sentinel2" in words else []

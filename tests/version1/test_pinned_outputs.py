@@ -12,7 +12,7 @@ import torch
 import xarray as xr
 
 from hpfilter_train import load_model
-from hpfilter_train.models.features import describe
+from hpfilter_train.models.features import with_features
 from hpfilter_train.models.reconstructor import example_batch
 from tests.helpers import cube, fill, hpfilter
 
@@ -78,5 +78,5 @@ def test_a_new_export_gives_the_old_numbers_but_no_negative_light(tmp_path):
 
 def test_the_features_that_the_weights_depend_on():
     profile = replace(load_model(EXPORTED).profile, periods=(1.0, 7.0, 365.2425), seasonal=True)
-    features = describe(example_batch(profile, 2, 40), profile)["features"]
+    features = with_features(example_batch(profile, 2, 40), profile)["features"]
     np.testing.assert_allclose(features, np.load(STORED / "features.npy"), atol=1e-4)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from hpfilter_train.building import Section, build
 from hpfilter_train.data.batch import Batch, real_steps
-from hpfilter_train.models.features import describe, stretch
+from hpfilter_train.models.features import signed_log, with_features
 from hpfilter_train.models.reconstructor import Reconstructor
 from hpfilter_train.stored.format2.features import CellFeatures, disagreement
 
@@ -31,7 +31,7 @@ class CorrectionLayers(nn.Module):
 
     def forward(self, network: Reconstructor, batch: Batch) -> Tensor:
         """The corrected fill. The batch also holds `blend [B, T, C]` and its members' `departures [B, T, C, M]`."""
-        batch = _with_blend_features(describe(batch, network.profile))
+        batch = _with_blend_features(with_features(batch, network.profile))
         encoded = network.run_encoder(batch)
         blend, spread = batch["blend"], batch["disagreement"]
         gaps = (~batch["observed"]).nonzero(as_tuple=True)
@@ -53,7 +53,7 @@ def _with_blend_features(batch: Batch) -> Batch:
     departures = batch["departures"].to(values.dtype)
     gaps = (~batch["observed"]).nonzero(as_tuple=True)
     spread = torch.zeros_like(values).index_put(gaps, disagreement(departures[gaps]))
-    parts = [batch["blend"], stretch(batch["blend"] - batch["linear"]), stretch(spread)]
+    parts = [batch["blend"], signed_log(batch["blend"] - batch["linear"]), signed_log(spread)]
     added = torch.cat([*parts, torch.ones_like(values[..., :1])], 2).where(real_steps(batch["lengths"], values), 0)
     features = torch.cat([batch["features"][..., : -added.shape[2]], added], 2)
     return batch | {"features": features, "departures": departures, "disagreement": spread}
