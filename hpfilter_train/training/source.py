@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 from torch.utils.data import Dataset
 
 from hpfilter_train.data.derived import (
@@ -103,7 +102,9 @@ def _without_telling_totals(split: Split, derived: Sequence[Derived], series: Se
     """A total is missing wherever a part is missing or hidden, as in a fill. `derived` are those of `series`."""
 
     def among(part: Series) -> list[Derived]:
-        has_same_rows = len(part) == len(series) and (series.ids is None or np.array_equal(part.ids, series.ids))
+        has_same_rows = len(part) == len(series) and all(
+            part.label(row) == series.label(row) for row in range(len(part))
+        )
         return [one for one in derived if one.axis == CHANNEL_AXIS or has_same_rows]
 
     validation, test = (without_telling_totals(one, among(one.series)) for one in (split.validation, split.test))
