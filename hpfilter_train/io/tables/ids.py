@@ -239,10 +239,11 @@ class IdFinder:
         for label in [] if is_settled else sorted(as_text(self._sheet.frame[name]).unique().to_pylist()):
             first = spellings.setdefault("".join(unicodedata.normalize("NFKC", label).casefold().split()), label)
             if first != label and first.strip():
+                show = ascii if unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", label) else repr
                 raise InputError(
-                    f"The ids {first!a} and {label!a} in {name!r} differ only in letter case, spaces or Unicode form. "
-                    f"Spell them alike, or use {spelled('id', ','.join([*map(as_item, columns), NONE]))} to take them "
-                    "as they are."
+                    f"The ids {show(first)} and {show(label)} in {name!r} differ only in letter case, spaces or "
+                    "Unicode form. Spell them alike, or use "
+                    f"{spelled('id', ','.join([*map(as_item, columns), NONE]))} to take them as they are."
                 )
 
     def _of(self, name: Hashable) -> np.ndarray:
