@@ -88,7 +88,7 @@ class OneSidedForecast:
     def explain(self) -> Explanation:
         others = "channels" if self.context == Context.SERIES else "channels and series"
         line = f"Each gap is forecast from its column's past and from the present of the other {others}."
-        start = "gets the mean of the other series, if any shows it" if self._borrows else "stays empty"
+        start = "gets the other series' mean, unless it is a code or a total" if self._borrows else "stays empty"
         line += f" Before its first observation, a column {start}."
         if self.has_intervals:
             line += " An interval stays empty until there are earlier errors to measure."
