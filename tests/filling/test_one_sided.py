@@ -136,7 +136,9 @@ def test_kinds_and_bounds_hold():
     given = truth.mask(np.tile(gaps[:, None], 4))
     filled = fill(given, one_sided=True, interval=0.9, bounds="rh=0:100")
     assert filled["state"].equals(given["state"].ffill())
-    assert filled["meter"].is_monotonic_increasing
+    assert (filled["meter"].diff()[gaps] >= 0).all()
+    assert (filled - truth)["meter"].abs().mean() < 0.5 * (given.ffill() - truth)["meter"].abs().mean()
+    assert fill(given, one_sided=True, kind="meter=held")["meter"].equals(given["meter"].ffill())
     assert truth["meter"].between(filled["meter_lower"], filled["meter_upper"])[gaps].mean() > 0.85
     assert (filled["rain"][gaps] == 0).mean() > 0.7
     assert filled["rain_lower"].min() == 0

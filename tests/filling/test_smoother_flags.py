@@ -66,10 +66,13 @@ def test_the_curve_gives_no_value_that_a_kind_forbids(options):
     rng = np.random.default_rng(0)
     rain = (rng.random(400) < 0.3) * rng.exponential(size=400)
     truth = pd.DataFrame({"status": rng.choice([1, 5, 9], 40).repeat(10), "rain": rain, "rain_total": rain.cumsum()})
-    filled = hpfilter_train.fill(truth.mask(rng.random(truth.shape) < 0.2), alpha=10, **options)[100:]
+    given = truth.mask(rng.random(truth.shape) < 0.2)
+    filled = hpfilter_train.fill(given, alpha=10, **options)[100:]
     assert set(filled["status"]) == {1, 5, 9}
     assert filled["rain"].min() == 0
-    assert filled["rain_total"].is_monotonic_increasing
+    # A filter cannot know the next reading, which may set its total back.
+    may_fall = given["rain_total"][100:].notna() & options.get("one_sided", False)
+    assert not (filled["rain_total"].diff()[~may_fall] < 0).any()
 
 
 @pytest.mark.parametrize("one_sided", [False, True])

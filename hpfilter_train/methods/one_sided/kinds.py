@@ -12,12 +12,10 @@ import torch
 from hpfilter_train.data.estimate import Context, Estimate
 from hpfilter_train.data.quantities import Kind, Quantities, Quantity
 from hpfilter_train.data.series import Series
-from hpfilter_train.errors import spelled
 from hpfilter_train.methods.huge_values import FIRST, LARGER_FACTOR
 from hpfilter_train.methods.kinds.angles import angular_half_width, angular_spread
 from hpfilter_train.methods.kinds.request import warn_of_contradictions
 from hpfilter_train.methods.kinds.wrapper import WithKinds
-from hpfilter_train.methods.method import Explanation
 from hpfilter_train.methods.one_sided.amounts import EXPECTED, SHOWER, as_showers
 from hpfilter_train.methods.one_sided.forecast import FIRST_ROWS
 from hpfilter_train.methods.one_sided.history import latest_rows
@@ -73,17 +71,6 @@ class WithKindsSoFar(WithKinds):
                     target[rows, :steps] = np.where(is_own, cells, target[rows, :steps])
         assert whole is not None, "there is at least one series"
         return whole
-
-    def explain(self) -> Explanation:
-        inner = super().explain()
-        totals = [quantity.name for quantity in self.quantities or () if quantity.kind is Kind.TOTAL]
-        if not totals:
-            return inner
-        line = (
-            "A running total stays at its last reading, since any forecast may lie above the next. "
-            f"{spelled('kind', f'{totals[0]}=plain')} forecasts it."
-        )
-        return replace(inner, lines=(*inner.lines, line))
 
     def _settled(self, series: Series) -> tuple[list[Quantities], np.ndarray]:
         """The distinct guesses, and `[N, T]` the number of the one that holds at each step."""
@@ -177,8 +164,13 @@ def _allowed(
     if kind is Kind.AMOUNT:
         is_gap = np.isnan(values)
         return np.where(is_gap, as_showers(own.parts[EXPECTED], own.parts[SHOWER], is_gap), values), 0, np.inf
-    last = np.take_along_axis(values, latest_rows(~np.isnan(values.T)).T.clip(0), axis=1)
-    return (last, last, np.inf) if kind is Kind.TOTAL else (last, lowest, highest)
+    latest = latest_rows(~np.isnan(values.T)).T
+    last = np.take_along_axis(values, latest.clip(0), axis=1)
+    if kind is Kind.TOTAL:
+        # NumPy orders complex numbers by their real part first, so the running maximum starts anew at each reading.
+        rising = np.maximum.accumulate(latest + 1j * np.nan_to_num(own.mean), axis=1).imag
+        return np.maximum(rising, last), last, np.inf
+    return last, lowest, highest
 
 
 def _without_huge_values(cells: np.ndarray) -> np.ndarray:
