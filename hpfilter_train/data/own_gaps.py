@@ -32,7 +32,11 @@ def like_own_gaps(observed: np.ndarray, rng: np.random.Generator, share: float =
     for _ in range(min(int(np.ceil(copies)), MOST_COPIES)):
         luck = np.take(rng.random(steps), start)
         chosen = luck < chance * copies / np.ceil(copies)
-        moved = (start + rng.integers(steps)) % steps
+        shift = rng.integers(steps)
+        # If the only copy has hardly moved, it lies on the gaps themselves and hides nothing.
+        if copies <= 1 and min(shift, steps - shift) < length.mean() / 2:
+            shift += steps // 2
+        moved = (start + shift) % steps
         _mark(hidden, series[chosen], channel[chosen], moved[chosen], length[chosen])
 
     made_up = MADE_UP_SHARE if len(start) else 1

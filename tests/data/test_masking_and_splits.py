@@ -95,3 +95,9 @@ def test_gaps_that_recur_with_the_turns_leave_dates_to_hold_out(split, missing):
     assert 8 <= validation.sum() <= 10
     assert 8 <= test.sum() <= 10
     assert not (validation & test).any()
+
+
+def test_the_copies_of_a_file_s_gaps_never_fall_on_the_gaps_themselves():
+    observed = np.random.default_rng(0).random((1, 60, 200)) > 0.15
+    shares = [data.OwnGapMasking(0.06)(observed, np.random.default_rng(seed)).mean() for seed in range(300)]
+    assert min(shares) > 0.02
