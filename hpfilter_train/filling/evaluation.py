@@ -14,12 +14,14 @@ from hpfilter_train.data.splits import Holdout
 from hpfilter_train.errors import InputError, spelled
 from hpfilter_train.filling.held_out import Design, design_of_run
 from hpfilter_train.filling.measuring import LINEAR, measure, measure_like_real_gaps
+from hpfilter_train.filling.pipeline import skill_of_blend
 from hpfilter_train.filling.reading import role_in_run
 from hpfilter_train.io.source import Source
+from hpfilter_train.methods.blend.method import NAME as BLEND
 from hpfilter_train.methods.kinds.request import describe_guessed_kinds
 from hpfilter_train.methods.kinds.wrapper import settled_quantities
 from hpfilter_train.methods.linear import Linear
-from hpfilter_train.methods.method import Method
+from hpfilter_train.methods.method import Method, explain
 from hpfilter_train.methods.scoring import tune_whittaker
 from hpfilter_train.models.trained import TrainedModel
 
@@ -87,7 +89,7 @@ def evaluate(contenders: Sequence[Contender], path: str, most: int | None, rate:
     for one in contenders:
         verdict.append(_judged(one, errors.mean(), measured[one.label].cells))
     if first.model is None and rate is None:
-        verdict += _on_real_gaps(first.method, series)
+        verdict += _on_real_gaps(first, series)
     guesses = describe_guessed_kinds(quantities, "Guessed" if first.model is None else "As in training")
     return Evaluation(table, verdict, list(guesses))
 
@@ -157,10 +159,12 @@ def _judged(one: Contender, overall: pd.Series, cells: pd.DataFrame) -> str:
     return f"{line} Its 95% interval covers {cells['covered'].mean():.1%}." if "covered" in cells else line
 
 
-def _on_real_gaps(method: Method, series: Series) -> list[str]:
-    """The figure that `fill` prints."""
-    series = without_false_totals(series, method.context != Context.SERIES)
-    measured = measure_like_real_gaps({FILL: method}, series)
-    if measured is None:
-        return []
-    return [f"`fill` takes its own validation folds, and weights them like the real gaps. {measured.skill_line()}"]
+def _on_real_gaps(one: Contender, series: Series) -> list[str]:
+    """The figure that `fill` prints for the blend. Any other method is measured on the same folds."""
+    if explain(one.method).name == BLEND:
+        skill = skill_of_blend(one.source, one.method)
+    else:
+        series = without_false_totals(series, one.method.context != Context.SERIES)
+        measured = measure_like_real_gaps({FILL: one.method}, series)
+        skill = None if measured is None else measured.skill_line()
+    return [f"`fill` takes its own validation folds, and weights them like the real gaps. {skill}"] if skill else []

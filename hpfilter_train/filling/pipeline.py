@@ -187,9 +187,8 @@ def prepare_job(
         notes += notes_on_derived(sample, derived)
         sample = without_false_totals(sample, across_series)
     fitted = method.fit(sample)
-    if reports and explain(fitted).name == BLEND and _needs_measuring(fitted, sample):
-        measured = measure_like_real_gaps({"fill": method}, sample, shares_fits=True)
-        notes = notes if measured is None else (measured.skill_line(), *notes)
+    if reports and (skill := _measured_skill(method, fitted, sample)):
+        notes = (skill, *notes)
     return FillJob(
         _WithNotes(fitted, notes),
         layers,
@@ -205,9 +204,24 @@ def prepare_job(
     )
 
 
-def _needs_measuring(fitted: Method, sample: Series) -> bool:
+def skill_of_blend(source: Source, method: Method) -> str | None:
+    """The line in which a fill of the source tells its error. `method` is the blend, as `choose_method` wraps it."""
+    with reading("the data"):
+        sample = source.sample(SAMPLED_SERIES, method.context)
+    sample = without_false_totals(sample, method.context != Context.SERIES)
+    fitted = method.fit(sample)
+    return explain(fitted).skill or _measured_skill(method, fitted, sample)
+
+
+def _measured_skill(method: Method, fitted: Method, sample: Series) -> str | None:
+    """Only for a blend whose fills the kinds change so often that its own errors do not tell."""
+    if explain(fitted).name != BLEND:
+        return None
     quantities = settled_quantities(fitted, sample)
-    return needs_the_written_fill(encode_series(sample, quantities), quantities)
+    if not needs_the_written_fill(encode_series(sample, quantities), quantities):
+        return None
+    measured = measure_like_real_gaps({"fill": method}, sample, shares_fits=True)
+    return None if measured is None else measured.skill_line()
 
 
 def _predicts_absent_steps(method: Method, options: FillOptions) -> bool:

@@ -49,6 +49,7 @@ class OwnIntervals(Protocol):
 class Explanation:
     name: str  # for a file's attributes
     lines: tuple[str, ...] = ()  # for the user
+    skill: str | None = None  # the one of the lines that tells its error on hidden cells
 
 
 @runtime_checkable

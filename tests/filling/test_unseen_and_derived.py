@@ -6,11 +6,17 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.signal import lfilter
 
 from hpfilter_train import fill
 from hpfilter_train.data.derived import CHANNEL_AXIS, Derived, find_derived
 from hpfilter_train.data.series import Series, Step
+from hpfilter_train.filling.choice import choose_method
+from hpfilter_train.filling.measuring import measure_like_real_gaps
+from hpfilter_train.filling.options import FillOptions
+from hpfilter_train.filling.reading import open_files
+from hpfilter_train.io.options import ReadOptions
 from tests.helpers import hpfilter
 
 
@@ -123,7 +129,12 @@ def test_fill_and_evaluate_print_the_same_skill(name, tmp_path, capsys):
     assert hpfilter("fill", tmp_path / "in.csv", tmp_path / "out.csv") == 0
     of_fill = figure_in(capsys.readouterr().err)
     assert hpfilter("evaluate", tmp_path / "in.csv") == 0
-    assert figure_in(capsys.readouterr().out) == pytest.approx(of_fill, rel=0.12)
+    assert figure_in(capsys.readouterr().out) == of_fill
+    # The same figure, from a whole new fill of each fold.
+    source = open_files(str(tmp_path / "in.csv"), ReadOptions(), None, [])
+    method = choose_method(FillOptions(), None, source, torch.device("cpu"))
+    measured = measure_like_real_gaps({"fill": method}, source.whole())
+    assert figure_in(measured.skill_line()) == pytest.approx(of_fill, rel=0.12)
 
 
 def printed_skill(given, kind, caplog):

@@ -156,7 +156,7 @@ class FittedBlend:
         lines = self.report.lines()
         if self.denoiser is not None:
             lines += self.report.lines_on_noise(self.denoiser.has_correlated_noise)
-        return Explanation(NAME, tuple(lines))
+        return Explanation(NAME, tuple(lines), self.report.skill_line)
 
     def predict(self, series: Series, revise: Callable[[BaseFill], Revision] | None = None) -> Estimate:
         """With `revise`, the gaps get the values that it returns, and the intervals are centred on those."""

@@ -57,10 +57,14 @@ class ValidationReport:
         told = None if needs_the_written_fill(series, series.encodes) else error
         return cls(used, len(blended), told, longest, series.step, series.channels)
 
+    @property
+    def skill_line(self) -> str | None:
+        return None if self.error is None else skill_in_words(self.error, self.cells)
+
     def lines(self) -> list[str]:
         ranked = sorted(self.used.items(), key=lambda item: -item[1])
         sources = ", ".join(f"{source} ({share:.0%})" for source, share in ranked if share >= LEAST_SHARE_NAMED)
-        figure = [] if self.error is None else [skill_in_words(self.error, self.cells)]
+        figure = [] if self.skill_line is None else [self.skill_line]
         return [f"The fill blends {sources}.", *figure]
 
     def lines_on_noise(self, has_correlated_noise: np.ndarray) -> list[str]:
