@@ -1,6 +1,7 @@
 """The fill that needs neither training nor a flag."""
 
 import math
+from dataclasses import replace
 
 from hpfilter_train.data.estimate import Context
 from hpfilter_train.errors import InputError, spelled
@@ -21,9 +22,15 @@ NARROWEST_HALO, WIDEST_HALO = 3, 14
 
 
 def default_method(options: FillOptions, source: Source) -> Method:
-    if options.independent:
-        return Independent(Blend(smooth=options.smooth))
-    return blend_of_source(source, options.smooth)
+    blend = requested_blend(options, source)
+    return Independent(blend) if options.independent else blend
+
+
+def requested_blend(options: FillOptions, source: Source) -> Blend:
+    # A series that must be filled from itself alone is no pixel of an image.
+    blend = Blend() if options.independent else blend_of_source(source)
+    max_gap = None if options.max_gap is None else source.timeline.parse_length(options.max_gap, spelled("max_gap"))
+    return replace(blend, smooth=options.smooth, max_gap=max_gap, inside=options.inside)
 
 
 def one_sided_method(options: FillOptions, source: Source) -> Method:
@@ -38,14 +45,14 @@ def one_sided_method(options: FillOptions, source: Source) -> Method:
     return OneSidedForecast(Context.SERIES if is_alone else Context(all_series=True, cohort=size), options.fill_absent)
 
 
-def blend_of_source(source: Source, smooth: bool) -> Blend:
+def blend_of_source(source: Source) -> Blend:
     pixels = len(source) if source.is_image else 0
-    return blend_for(pixels, len(source.timeline.clock) * len(source.channels), smooth)
+    return blend_for(pixels, len(source.timeline.clock) * len(source.channels))
 
 
-def blend_for(pixels: int, cells_per_pixel: int, smooth: bool = False) -> Blend:
+def blend_for(pixels: int, cells_per_pixel: int) -> Blend:
     """`pixels` is 0 for series that are no image."""
     if pixels < FEWEST_PIXELS:
-        return Blend(smooth=smooth)
+        return Blend()
     block_side = math.isqrt(BLOCK_CELLS // cells_per_pixel)
-    return Blend(halo=min(max(block_side // 4, NARROWEST_HALO), WIDEST_HALO), smooth=smooth)
+    return Blend(halo=min(max(block_side // 4, NARROWEST_HALO), WIDEST_HALO))

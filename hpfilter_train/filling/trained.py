@@ -5,14 +5,13 @@ from dataclasses import replace
 from hpfilter_train.data.estimate import Context
 from hpfilter_train.data.quantities import Kind, Quantity
 from hpfilter_train.errors import InputError, spelled
-from hpfilter_train.filling.default import blend_of_source, default_method
+from hpfilter_train.filling.default import default_method, requested_blend
 from hpfilter_train.filling.model_check import CheckedInEachSeries, CheckedModel, ModelCheck
 from hpfilter_train.filling.options import FillOptions
 from hpfilter_train.filling.parts import WithParts
 from hpfilter_train.io.options import shorten
 from hpfilter_train.io.source import Source
 from hpfilter_train.methods.blend.absent import WithAbsentChannels
-from hpfilter_train.methods.blend.method import Blend
 from hpfilter_train.methods.independent import Independent
 from hpfilter_train.methods.intervals import with_intervals
 from hpfilter_train.methods.kinds.request import Given, Request
@@ -37,7 +36,7 @@ def trained_method(
     check = ModelCheck(
         model,
         combiner=None if options.network_only else model.combiner,
-        blend=Blend() if options.independent else blend_of_source(source, smooth=False),
+        blend=replace(requested_blend(options, source), smooth=False),
         kinds=kinds,
         needed_by=needed_by,
     )
@@ -54,8 +53,7 @@ def _unchecked(
     scales_draws = is_stacked and draws is not None and draws.noisy and model.calibration.intervals is not None
     method = model.method(std=options.std or scales_draws, level=options.interval, draws=draws)
     if model.combiner is not None and not options.network_only:
-        # A series that must be filled from itself alone is no pixel of an image.
-        blend = Blend(smooth=options.smooth) if options.independent else blend_of_source(source, options.smooth)
+        blend = requested_blend(options, source)
         if options.std or options.interval is not None or scales_draws:
             blend = blend.with_intervals(options.interval)
         method = Stack(blend, method, model.combiner, scales_draws)

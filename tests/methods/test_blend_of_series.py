@@ -268,6 +268,22 @@ def test_the_command_warns_once_of_a_long_gap(tmp_path, capsys):
     assert re.findall("that could be checked, (.*?). Their", capsys.readouterr().err) == ["about 2.1 days"]
 
 
+@pytest.mark.parametrize(
+    ("gap", "limit", "warns"),
+    [
+        (slice(100, 250), {"max_gap": "150h"}, False),
+        (slice(100, 250), {"max_gap": "151h"}, True),
+        (slice(100, 250), {"inside": True}, True),
+        (slice(60, None), {"inside": True}, False),
+    ],
+)
+def test_a_long_gap_gets_a_warning_only_if_it_is_filled(gap, limit, warns, recwarn):
+    given = hourly(level=weather(np.random.default_rng(0), 330))
+    given[gap] = np.nan
+    assert fill(given, **limit)["level"].notna().all() == warns
+    assert any("far longer" in str(warning.message) for warning in recwarn) == warns
+
+
 def test_hidden_cells_copy_the_file_s_own_outages():
     observed = np.ones((1, 3000, 4), bool)
     observed[0, in_runs(np.random.default_rng(0), 3000, length=30, count=5)] = False

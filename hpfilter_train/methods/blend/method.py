@@ -20,7 +20,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hpfilter_train.data.estimate import Context, Estimate
-from hpfilter_train.data.series import Series
+from hpfilter_train.data.series import Series, Step
 from hpfilter_train.methods.blend.base_fill import BaseFill, Revision
 from hpfilter_train.methods.blend.curves import LINEAR
 from hpfilter_train.methods.blend.cycles import in_unseen_season
@@ -40,6 +40,7 @@ from hpfilter_train.methods.linear import Linear
 from hpfilter_train.methods.method import Explanation, Method
 from hpfilter_train.methods.skill import Classes
 from hpfilter_train.methods.stacking import StackingWeights
+from hpfilter_train.methods.strata import Strata
 from hpfilter_train.threads import one_thread
 
 # The blend needs a column with this many observations, or this many in all.
@@ -59,10 +60,17 @@ class Blend:
     smooth: bool = False  # whether the estimate is the curve under the noise, or goes through the observations
     has_intervals: bool = False
     level: float | None = None
+    # The caller empties longer gaps, and with `inside` the ends. They are still filled, but no message counts them.
+    max_gap: Step | None = None
+    inside: bool = False
 
     @property
     def context(self) -> Context:
         return Context.ALL if self.halo is None else Context(halo=self.halo)
+
+    def is_written(self, strata: Strata, step: Step) -> np.ndarray:
+        longest = np.inf if self.max_gap is None else self.max_gap / step
+        return (strata.length < longest) & ~(self.inside & strata.is_at_an_end)
 
     def with_intervals(self, level: float | None) -> Blend:
         return replace(self, has_intervals=True, level=level)
@@ -106,8 +114,9 @@ class Blend:
                     validation.fills, cross_validated, validation.truth, panel.channel_count, level
                 )
             family = family.fit(panel)
-            gaps = validation.gaps
-            real_gaps = Classes.of(family.strata(panel, gaps), gaps[1], panel.values.shape[1])
+            strata = family.strata(panel, validation.gaps)
+            written = self.is_written(strata, series.step)
+            real_gaps = Classes.of(strata.take(written), validation.gaps[1][written], panel.values.shape[1])
             report = ValidationReport.of(series, panel, validation, weights, cross_validated, real_gaps)
             inflation = IntervalInflation.of(series, self.level)
             return FittedBlend(
@@ -165,6 +174,8 @@ class FittedBlend:
             cells = placement.gap_cells(panel)
             with_roughness = self.intervals is not None
             fills = MemberFills.make(self.family, panel, cells, cores, with_roughness) if len(cells[0]) else None
+            if fills is not None:
+                self._warn_of_long_gaps(fills.strata, series.step)
             filled, margins = self._fill_panel(panel, cells, fills)
             mean = np.where(series.observed, series.values, _in_own_units(filled, series, placement))
             margins = [placement.sizes_back(margin, panel.channel_count) for margin in margins]
@@ -197,7 +208,6 @@ class FittedBlend:
         margins = [] if self.intervals is None else _observed_margins(self.intervals, panel)
         if fills is None:
             return filled, margins
-        self._warn_of_long_gaps(fills)
         pieces = map(fills.take, fills.pieces())
         blended = np.concatenate([self.weights.mix(piece.table(self.members), piece.strata) for piece in pieces])
         # No hidden cell can test a season that is never observed, so it gets linear interpolation.
@@ -215,8 +225,9 @@ class FittedBlend:
         upper = np.minimum(mean + above, np.maximum(self.interval_limits.highest, mean))
         return Estimate(mean, std, lower, upper)
 
-    def _warn_of_long_gaps(self, fills: MemberFills) -> None:
-        if fills.strata.length.max() > max(FAR_LONGER * self.report.longest_gap, FEWEST_LONG_STEPS):
+    def _warn_of_long_gaps(self, strata: Strata, step: Step) -> None:
+        is_long = strata.length > max(FAR_LONGER * self.report.longest_gap, FEWEST_LONG_STEPS)
+        if (is_long & self.settings.is_written(strata, step)).any():
             warnings.warn(self.report.warning_of_long_gaps(), stacklevel=1)
 
 
