@@ -34,8 +34,12 @@ class Step:
 
         >>> Step(151 * 3600, "seconds").roughly()
         'about 6.3 days'
+        >>> Step(108, "months").roughly()
+        'about 9 years'
         """
         size, unit = self._in_largest_unit()
+        if unit == "months" and size >= 12:
+            size, unit = size / 12, "years"
         return f"about {_counted(float(f'{size:.2g}'), unit)}"
 
     def _in_largest_unit(self) -> tuple[float, str]:

@@ -1,5 +1,6 @@
 """Pictures of series and their fits."""
 
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from hpfilter_train.data.series import Series
 from hpfilter_train.methods.scoring import Z95
 
 SHOWN_STEPS = 200
+# So many fit beside one panel.
+LABEL_CHARACTERS = 20
 # A ratio that spans at least two of the ticks 1, 2, 5 and 10.
 NARROWEST_LOG_RANGE = 6
 
@@ -45,7 +48,7 @@ def draw_fit(
     if hidden is not None:
         axes.plot(times, hidden, "o", color="C3", mfc="none", ms=5, label="hidden")
     # A name with dollar signs is not a formula.
-    axes.set_ylabel(name, parse_math=False)
+    axes.set_ylabel(textwrap.fill(str(name), LABEL_CHARACTERS), parse_math=False)
     if times.dtype.kind == "M":
         axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
 
