@@ -33,6 +33,8 @@ from hpfilter_train.models.trained import TrainedModel
 CHECKED_CELLS, FEWEST_STEPS = 100_000, 1000
 # The network's errors are unlike those in validation if its 95% interval covers less than this, of enough cells.
 LEAST_COVERAGE, FEWEST_COVERED = 0.7, 50
+# A channel's intervals rest on few validation cells, so this share of a wide table's channels may miss by chance.
+CHANCE_SHARE = 0.03
 # The comparison hides this many cells, in a limited number of folds, and sums their errors over stretches of time.
 COMPARED_CELLS, MOST_FOLDS, STRETCHES = 500, 4, 20
 # In standard errors over the stretches: a sure gain and a sure loss. A loss must also be this share of the error.
@@ -86,6 +88,8 @@ class ModelCheck:
             # A network that has trained on long gaps alone may miss single cells of its own training data.
             in_own_gaps = self._low_coverage(series, like_own_gaps(series.observed, rng, HIDDEN_SHARE))
             missed = {name: covered for name, covered in missed.items() if name in in_own_gaps}
+        if len(missed) <= CHANCE_SHARE * len(series.channels):
+            return []
         return [f"the network's 95% interval covers {covered:.0%} of {name!r}" for name, covered in missed.items()]
 
     def _low_coverage(self, series: Series, hidden: np.ndarray) -> dict[str, float]:

@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 from hpfilter_train import fill, load_model
+from hpfilter_train.data import make_synthetic
 from hpfilter_train.errors import InputError
+from hpfilter_train.filling.model_check import ModelCheck
 from tests.helpers import hpfilter, station
 from tests.version2.inputs import STORED, TO_FILL
 
@@ -53,6 +55,13 @@ def test_a_shift_within_the_training_range_shows_on_hidden_cells(station_run):
     frame["temp"] = np.random.default_rng(0).permutation(frame["temp"])
     with pytest.raises(InputError, match=r"interval covers \d+% of 'temp'"):
         fill(frame, station_run, network_only=True)
+
+
+@pytest.mark.parametrize(("channels", "is_refused"), [(10, True), (100, False)])
+def test_one_channel_of_a_wide_table_may_miss_by_chance(monkeypatch, channels, is_refused):
+    monkeypatch.setattr(ModelCheck, "_low_coverage", lambda *_: {"v0": 0.6})
+    check = ModelCheck(model=None, combiner=None, blend=None, kinds=None, needed_by="network_only")
+    assert bool(check._misses(make_synthetic(1, 100, channels))) == is_refused
 
 
 @pytest.mark.parametrize(("bias", "is_used"), [(0.0, True), (0.5, False)])
