@@ -152,11 +152,13 @@ def test_rain_keeps_its_sum_and_its_dry_steps_and_sunlight_its_nights():
         sun=800 * np.sin(2 * np.pi * (step - 6) / 24).round(9).clip(0) * rng.uniform(0.6, 1, 2400),
     )
     gaps = in_runs(rng, 2400, share=0.3) & (step > 300)
-    filled, truth = fill(truth.mask(np.tile(gaps[:, None], 2)), one_sided=True)[gaps], truth[gaps]
+    filled, truth = fill(truth.mask(np.tile(gaps[:, None], 2)), one_sided=True, interval=0.95)[gaps], truth[gaps]
     assert filled["rain"].sum() == pytest.approx(truth["rain"].sum(), rel=0.15)
     assert (filled["rain"] > 0).mean() == pytest.approx(0.2, abs=0.04)
     assert filled["sun"].sum() == pytest.approx(truth["sun"].sum(), rel=0.03)
     assert filled["sun"][truth["sun"] == 0].max() == 0
+    assert filled["sun_upper"].between_time("19:00", "05:00").max() < 50
+    assert filled["rain_upper"].min() > 1
 
 
 def test_an_absent_channel_comes_from_the_other_series_on_request():

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from hpfilter_train.data.profile import YEAR
+from hpfilter_train.methods.nights import AT_REST
 
 DAY = 86400.0
 # The exponentially weighted means that a forecast may return to, and the two that give it a drift, in rows.
@@ -19,6 +20,8 @@ FEWEST_PHASES = 2
 PHASE_START = 0.49
 # A column's own period is sought in this many of the latest rows.
 PERIOD_WINDOW, SHORTEST_PERIOD = 2048, 4
+# An hour is a column's night if it has left its floor this rarely then, and this often half a day later.
+RARELY, OFTEN = 0.01, 0.7
 
 
 def running_mean(cells: np.ndarray, span: float) -> np.ndarray:
@@ -72,6 +75,21 @@ class History:
         self._cycles = [_Cycle(values, times, *cycle) for cycle in _calendar_cycles(step_seconds)]
         rows, columns = np.arange(len(times))[:, None], np.arange(values.shape[1])
         self._expected = [cycle.at(times[:, None], rows - 1, columns) for cycle in self._cycles]
+        self._activity = None
+        if step_seconds is not None and step_seconds <= DAY / FEWEST_PHASES:
+            is_active = np.where(np.isnan(values), np.nan, values > self._ceiling_at_rest())
+            self._activity = _Cycle(is_active, times, *_calendar_cycles(step_seconds)[0])
+
+    def _ceiling_at_rest(self, cells: tuple[np.ndarray, np.ndarray] | slice = slice(None)) -> np.ndarray:
+        return self.lowest[cells] + AT_REST * (self.highest[cells] - self.lowest[cells])
+
+    def largest_error(self, fill: np.ndarray, times: np.ndarray, known: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """That a `fill` can have at hours when its column rests, as sunlight does at night; else infinite."""
+        if self._activity is None:
+            return np.full_like(fill, np.inf)
+        now, later = (self._activity.at(times + shift, known, columns) for shift in (0, self._activity.period / 2))
+        floor, ceiling = self.lowest[known, columns], self._ceiling_at_rest((known, columns))
+        return np.where((now < RARELY) & (later > OFTEN), np.maximum(fill - floor, ceiling - fill), np.inf)
 
     def _of_rows(self, change: np.ndarray) -> Iterator[np.ndarray]:
         """The slopes first, which a forecast multiplies by its horizon."""
