@@ -60,7 +60,7 @@ class Sampling:
             curves = Curves(sampler, piece, estimate.map(itemgetter(rows)))
             # Each piece gets its own noise, wherever it stands in the source.
             rng = np.random.default_rng([self.seed, zlib.crc32(np.nan_to_num(piece.values).tobytes())])
-            yield curves, curves.draws(rng)
+            yield curves, curves.draws(rng, rng if self.sampler is None else np.random.default_rng([self.seed, 1]))
 
     def with_samples(self, series: Series, estimate: Estimate, count: int) -> Estimate:
         samples = np.empty((count, *series.values.shape), series.values.dtype)

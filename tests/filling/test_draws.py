@@ -98,3 +98,26 @@ def test_a_model_that_cannot_sample_gets_draws_and_sums(station_run):
     means = fill(given, station_run, mean="1D", interval=0.9, network_only=True)
     assert np.allclose(means["temp"], drawn["temp"].resample("D").mean(), atol=0.2)
     assert (means["temp_upper"] > means["temp_lower"]).equals(gaps.resample("D").sum() > 0)
+
+
+def test_the_sum_over_stations_that_fail_together_varies_as_much_as_it_errs(monkeypatch):
+    rng, rows, stations = np.random.default_rng(0), 2000, 12
+    # Four stations at a time, as a cube is drawn in blocks.
+    monkeypatch.setattr("hpfilter_train.filling.sampling.CELLS_AT_ONCE", 4 * rows)
+    weather, gaps = wandering(rng, rows, 0.8), outages(rows, 6, 37)
+    truth = hourly(**{f"s{number}": weather + wandering(rng, rows, 0.8) for number in range(stations)})
+    given = truth.mask(np.tile(gaps[:, None], stations)).melt(var_name="site", value_name="x", ignore_index=False)
+    total = fill(given.reset_index(), Linear(), id="site", samples=10).drop(columns="site").groupby("time").sum()[gaps]
+    drawn_errors = draws_of(total, "x") - total[["x"]].to_numpy()
+    assert drawn_errors.std() == pytest.approx((truth.sum(axis=1)[gaps] - total["x"]).std(), rel=0.2)
+
+
+@pytest.mark.filterwarnings("ignore:Some gaps are far longer")
+def test_a_small_series_with_few_observations_keeps_its_size_beside_large_ones():
+    rng, years = np.random.default_rng(0), np.arange(40)
+    sizes = np.r_[1, np.geomspace(1e3, 1e6, 7)]
+    values = sizes[:, None] * np.exp(0.2 * rng.standard_normal((len(sizes), len(years))))
+    values[0, :37] = values[1:, 5::9] = np.nan
+    given = pd.DataFrame({"site": np.arange(8).repeat(40), "year": np.tile(years, 8), "x": values.ravel()})
+    means = fill(given, id="site", time="year", mean=40, fill_absent=True)
+    assert means["x"][0] == pytest.approx(1, abs=0.6)

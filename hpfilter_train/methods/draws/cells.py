@@ -20,6 +20,8 @@ from hpfilter_train.methods.scaling import Scaling
 # These are never negative and often exactly 0, so their errors count in multiples of the fill.
 PROPORTIONAL = (Kind.AMOUNT, Kind.TOTAL)
 DRAWN = (Kind.PLAIN, Kind.ANGLE, Kind.CODE, *PROPORTIONAL)
+# In its column's standard deviations. A wider scale comes from other series, as for a column with a few observations.
+WIDEST_SCALE = 5.0
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class GapCells:
     fill: np.ndarray
     scale: np.ndarray  # the unit of the cell's error
     weight: np.ndarray  # that, in its column's standard deviations
+    spread: np.ndarray  # its column's standard deviation
     height: np.ndarray  # 0 for a fill at the column's lowest value, and then between the HEIGHTS
     time: np.ndarray
     # The times back and forth to the nearest observations; infinite where there is none.
@@ -67,8 +70,9 @@ class GapCells:
         after = np.where(near.has_right[cells], times[row, near.right[cells]] - time, np.inf)
         opens_gap = np.diff((row * len(quantities) + channel) * (values.shape[1] + 1) + step, prepend=-2) != 1
         weight = scale / np.where(spread > 0, spread, np.inf)
+        weight = np.where(is_proportional, weight, np.minimum(weight, WIDEST_SCALE))
         height = np.searchsorted((0, *HEIGHTS), share)
-        return cls(row, step, channel, fill, scale, weight, height, time, before, after, opens_gap)
+        return cls(row, step, channel, fill, scale, weight, spread, height, time, before, after, opens_gap)
 
     @classmethod
     def joined(cls, folds: list[GapCells], rows: int) -> GapCells:
@@ -87,6 +91,11 @@ class GapCells:
     def gap(self) -> np.ndarray:
         """The number of each cell's gap."""
         return self.opens_gap.cumsum() - 1
+
+    @property
+    def moment(self) -> np.ndarray:
+        """A label that the channels of one series share at one step."""
+        return self.row * (self.step.max(initial=0) + 1) + self.step
 
     def errors(self, truth: np.ndarray, quantities: Quantities) -> np.ndarray:
         """In each cell's scale, with an angle's the short way round. NaN where the `truth [cells]` is."""

@@ -1,7 +1,8 @@
 """How errors move together: a Gaussian copula that is fitted to the errors on hidden cells.
 
 In a gap the normal scores are a sum of Ornstein–Uhlenbeck bridges with short and long memories, which are tied to 0 at
-the observations on both sides, and of smooth random waves. The channels of one series have correlated innovations.
+the observations on both sides, and of smooth random waves. The channels of one series have correlated innovations,
+and one common factor joins the innovations of all series at the same time.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import numpy as np
 from scipy.linalg.lapack import dtbtrs
 from scipy.optimize import least_squares
 
+from hpfilter_train.data.series import Series
 from hpfilter_train.methods.draws.cells import GapCells
 from hpfilter_train.methods.draws.marginals import effective_gaps
 from hpfilter_train.methods.stacking import rows_by_label
@@ -33,16 +35,20 @@ PRIOR_GAPS = 0.03
 # A correlation between channels counts by half with this many effective gaps in both at once.
 HALFWAY_GAPS = 3.0
 LARGEST_CORRELATION = 0.9999
+# Gaps that start together have waves of one frequency. The same ones come again after this many steps.
+FREQUENCIES = 1021
 
 
 @dataclass(frozen=True)
 class Copula:
     variances: np.ndarray  # [C, COMPONENTS], of the bridges and the waves
     mixing: np.ndarray  # [C, C], a square root of the correlation between channels
-    shared: np.ndarray  # [C], the variance that all gaps of a column share: that of the mean validation error
+    shared: np.ndarray  # [C], the variance that all gaps of a channel share: that of the mean validation error
+    common: np.ndarray  # [C], the correlation between two series at the same time
+    times: np.ndarray  # at which that holds; none if it is 0
 
     @classmethod
-    def fit(cls, cells: GapCells, scores: np.ndarray, untied: np.ndarray) -> Copula:
+    def fit(cls, cells: GapCells, scores: np.ndarray, untied: np.ndarray, series: Series) -> Copula:
         """`scores` are NaN in the cells that were not hidden. Ties leave the share `untied [C]` of their variance."""
         channels = len(untied)
         pairs = _Pairs.of(cells, scores, channels)
@@ -56,14 +62,16 @@ class Copula:
         channel = cells.channel[cells.opens_gap]
         squares, count = (np.bincount(channel, one, channels) for one in (sums**2, counts))
         shared = np.minimum(squares / np.maximum(count, 1) ** 2, 0.5)
-        return cls(variances, _mixing(cells, scores, channels), shared)
+        common = _common(cells, scores, len(series), channels)
+        times = np.unique(series.times) if common.any() else np.zeros(0)
+        return cls(variances, _mixing(cells, scores, channels), shared, common, times)
 
 
 class Scores:
     """Draws standard normal scores for the `cells`."""
 
     def __init__(self, copula: Copula, cells: GapCells) -> None:
-        self._mixing, self._channel = copula.mixing, cells.channel
+        self._mixing, self._channel = copula.mixing.astype(np.float32), cells.channel
         since = np.where(cells.opens_gap, cells.before, np.diff(cells.time, prepend=0))
         # Each bridge is an autoregression whose coefficient and noise follow from the times to its two ends.
         self._noise = np.sqrt(_bridges(since, 0, cells.after))
@@ -77,34 +85,50 @@ class Scores:
         self._elapsed = (cells.time - cells.time[cells.opens_gap][self._gap]).astype(np.float32)
         shared = copula.shared[cells.channel]
         self._loadings, self._shared = np.sqrt(variances * (1 - shared) / total), np.sqrt(shared)
-        moment = cells.row * (cells.step.max(initial=0) + 1) + cells.step
-        # These number what the channels share: a series, one of its times, and the start of a gap.
-        self._row, self._time, self._start = (
-            np.unique(labels, return_inverse=True)[1] for labels in (cells.row, moment, moment[cells.opens_gap])
-        )
-        self._gap_channel = cells.channel[cells.opens_gap]
+        self._at_cells, self._at_starts = (_Innovations(copula, cells, own) for own in (slice(None), cells.opens_gap))
+        self._frequency = cells.time[cells.opens_gap].astype(int)[self._gap] % FREQUENCIES
 
-    def draw(self, rng: np.random.Generator) -> np.ndarray:
-        if not len(self._row):
+    def draw(self, rng: np.random.Generator, common_rng: np.random.Generator) -> np.ndarray:
+        """Any cells take as much from `common_rng`, so equal ones give all parts of the data the same common factor."""
+        if not len(self._channel):
             return np.zeros(0)
-        noise = self._noise * self._correlated(rng, len(MEMORIES), self._time, self._channel)
+        noise = self._noise * self._at_cells.draw(len(MEMORIES), rng, common_rng)
         bridges, _ = dtbtrs(self._system, noise.reshape(-1, 1), uplo="L", diag="U")
-        components = np.vstack([bridges.reshape(noise.shape), self._envelopes * self._waves(rng)])
-        [shared] = self._correlated(rng, 1, self._row, self._channel)
+        components = np.vstack([bridges.reshape(noise.shape), self._envelopes * self._waves(rng, common_rng)])
+        shared = (self._mixing @ common_rng.standard_normal(len(self._mixing)))[self._channel]
         return (self._loadings * components).sum(axis=0) + self._shared * shared
 
-    def _waves(self, rng: np.random.Generator) -> np.ndarray:
+    def _waves(self, rng: np.random.Generator, common_rng: np.random.Generator) -> np.ndarray:
         """Random Fourier features: in each gap, a sinusoid with a normal frequency and normal coefficients."""
-        frequencies = (rng.standard_normal((len(WAVES), self._start.max() + 1)) / WAVES[:, None]).astype(np.float32)
-        phases = frequencies[:, self._start[self._gap]] * self._elapsed
-        coefficients = self._correlated(rng, 2 * len(WAVES), self._start, self._gap_channel)[:, self._gap]
+        frequencies = (common_rng.standard_normal((len(WAVES), FREQUENCIES)) / WAVES[:, None]).astype(np.float32)
+        phases = frequencies[:, self._frequency] * self._elapsed
+        coefficients = self._at_starts.draw(2 * len(WAVES), rng, common_rng)[:, self._gap]
         return coefficients[: len(WAVES)] * np.cos(phases) + coefficients[len(WAVES) :] * np.sin(phases)
 
-    def _correlated(self, rng: np.random.Generator, count: int, group: np.ndarray, channel: np.ndarray) -> np.ndarray:
-        """`[count, cells]`: noise that is correlated among the channels of a group."""
-        channels, groups = len(self._mixing), group.max() + 1
-        noise = rng.standard_normal((count * groups, channels), np.float32) @ self._mixing.T.astype(np.float32)
-        return noise.reshape(count, -1).take(group * channels + channel, axis=1)
+
+class _Innovations:
+    """Standard normal noise for the `chosen` cells, correlated among the channels and the series at one time."""
+
+    def __init__(self, copula: Copula, cells: GapCells, chosen: np.ndarray | slice) -> None:
+        self._mixing, self._times = copula.mixing.T.astype(np.float32), len(copula.times)
+        self._channel, time = cells.channel[chosen], cells.time[chosen]
+        moments, self._moment = np.unique(cells.moment[chosen], return_inverse=True)
+        self._moments = len(moments)
+        self._time = np.searchsorted(copula.times, time).clip(max=self._times - 1)
+        common = copula.common[self._channel] * np.isin(time, copula.times)
+        self._of_own, self._of_common = np.sqrt([1 - common, common]).astype(np.float32)
+
+    def draw(self, count: int, rng: np.random.Generator, common_rng: np.random.Generator) -> np.ndarray:
+        """`[count, cells]`"""
+        own = self._correlated(rng, count, self._moments, self._moment)
+        if not self._times:
+            return own
+        return self._of_own * own + self._of_common * self._correlated(common_rng, count, self._times, self._time)
+
+    def _correlated(self, rng: np.random.Generator, count: int, groups: int, group: np.ndarray) -> np.ndarray:
+        channels = len(self._mixing)
+        noise = rng.standard_normal((count * groups, channels), np.float32) @ self._mixing
+        return noise.reshape(count, -1).take(group * channels + self._channel, axis=1)
 
 
 def _covariance(before: np.ndarray, lag: np.ndarray | float, after: np.ndarray) -> np.ndarray:
@@ -189,9 +213,24 @@ def _fisher(correlation: np.ndarray) -> np.ndarray:
     return np.arctanh(np.clip(correlation, -LARGEST_CORRELATION, LARGEST_CORRELATION))
 
 
+def _common(cells: GapCells, scores: np.ndarray, rows: int, channels: int) -> np.ndarray:
+    """The intraclass correlation of the cells that one fold of so many `rows` hides at one time, in each channel."""
+    known = np.flatnonzero(np.isfinite(scores))
+    times, time = np.unique(cells.time[known], return_inverse=True)
+    fold, scores = cells.row[known] // rows, scores[known]
+    labels, group = np.unique((fold * len(times) + time) * channels + cells.channel[known], return_inverse=True)
+    counts, sums, squares = (np.bincount(group, one) for one in (None, scores, scores**2))
+    opens = np.bincount(group, np.diff(cells.gap[known], prepend=-1) > 0) > 0
+    products, variances, gaps = (
+        np.bincount(labels % channels, one, channels)
+        for one in (sums**2 - squares, (counts - 1) * squares, opens & (counts > 1))
+    )
+    return np.clip(products / np.maximum(variances, 1e-30), 0, 1) * gaps / (gaps + HALFWAY_GAPS)
+
+
 def _mixing(cells: GapCells, scores: np.ndarray, channels: int) -> np.ndarray:
     known = np.flatnonzero(np.isfinite(scores))
-    times, time = np.unique(cells.row[known] * (cells.step.max(initial=0) + 1) + cells.step[known], return_inverse=True)
+    times, time = np.unique(cells.moment[known], return_inverse=True)
     table, is_known, opens = np.zeros((3, len(times), channels))
     place = (time, cells.channel[known])
     table[place], is_known[place] = scores[known], 1

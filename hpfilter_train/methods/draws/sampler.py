@@ -15,7 +15,7 @@ from hpfilter_train.data.quantities import Kind, Quantities
 from hpfilter_train.data.series import Series
 from hpfilter_train.data.splits import hold_out
 from hpfilter_train.methods.blend.limits import hard_limits
-from hpfilter_train.methods.draws.cells import PROPORTIONAL, GapCells, Rebuilder, with_rates
+from hpfilter_train.methods.draws.cells import PROPORTIONAL, WIDEST_SCALE, GapCells, Rebuilder, with_rates
 from hpfilter_train.methods.draws.copula import Copula, Scores
 from hpfilter_train.methods.draws.marginals import SCORES, SHARES, Marginals
 from hpfilter_train.methods.huge_values import without_huge_values
@@ -64,7 +64,7 @@ class Sampler:
         marginals = Marginals.fit(cells, errors, quantities)
         strata = marginals.strata(cells)
         scores = marginals.scores(strata, errors)
-        copula = Copula.fit(cells, scores, _untied(marginals, strata, cells))
+        copula = Copula.fit(cells, scores, _untied(marginals, strata, cells), series)
         lowest, highest = (limits.ravel() for limits in hard_limits(series.values, zero=0.0, axis=(0, 1)))
         is_plain = np.array([quantity.kind is Kind.PLAIN for quantity in quantities])
         floors = [0 if quantity.kind in PROPORTIONAL else -np.inf for quantity in quantities]
@@ -84,19 +84,22 @@ class Curves:
         self._rebuild = Rebuilder(series, estimate.mean, cells, sampler.quantities)
         self._lowest = np.fmin(sampler.lowest[cells.channel], cells.fill)
         self._highest = np.fmax(sampler.highest[cells.channel], cells.fill)
+        # Errors far wider than the way down to the floor would be cut off there, and so raise the mean without limit.
+        room = np.maximum(cells.fill - self._lowest, WIDEST_SCALE * cells.spread)
+        self._scale = np.where(room > 0, np.minimum(cells.scale, room), cells.scale)
 
-    def draws(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """Without end, and one at a time."""
+    def draws(self, rng: np.random.Generator, common_rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Without end, and one at a time. `common_rng` gives what these series share with all others."""
         scores = Scores(self._sampler.copula, self._cells)
         while True:
-            yield self._at(scores.draw(rng))
+            yield self._at(scores.draw(rng, common_rng))
 
     def quantiles(self) -> Iterator[tuple[float, np.ndarray]]:
         """Curves with all cells at one quantile, and their weights: a quadrature for the mean of any sum."""
         return ((share, self._at(score)) for share, score in zip(SHARES, SCORES, strict=True))
 
     def _at(self, scores: np.ndarray | float) -> np.ndarray:
-        drawn = self._cells.fill + self._cells.scale * self._sampler.marginals.errors(self._strata, scores)
+        drawn = self._cells.fill + self._scale * self._sampler.marginals.errors(self._strata, scores)
         return self._rebuild(np.clip(drawn, self._lowest, self._highest))
 
 
