@@ -18,6 +18,8 @@ from hpfilter_train.io.window import TimeWindow
 
 # Dekads count from the start of a month, and a calendar's periods are unequal.
 SPARE_PERIODS = 5
+# Long spans are cut into at most about this many steps for each row of the data. Beyond that the steps grow.
+MOST_STEPS_PER_ROW = 8
 A_MONDAY = np.datetime64("1970-01-05")
 
 
@@ -96,6 +98,8 @@ class Weights:
     shared: csr_array  # shares each row's amount out among the periods
     stamped: csr_array  # counts the rows whose stamps lie in the period
     lengths: np.ndarray  # [periods]
+    # `[periods, steps]`: of a record that has the steps which these rows skip, what the line through the rows misses.
+    missed: csr_array
 
     @property
     def has_rows(self) -> np.ndarray:
@@ -105,7 +109,7 @@ class Weights:
     def by_stamp(cls, first_rows: np.ndarray, counts: np.ndarray, lengths: np.ndarray) -> Weights:
         """Each row belongs wholly to one period."""
         matrix = _whole_rows(first_rows, counts)
-        return cls(matrix, matrix, matrix, matrix, lengths)
+        return cls(matrix, matrix, matrix, matrix, lengths, csr_array(matrix.shape))
 
     @classmethod
     def by_time(cls, times: np.ndarray, edges: np.ndarray, longest_gap: float) -> Weights:
@@ -113,21 +117,34 @@ class Weights:
         last = times[-1] + np.diff(times[-2:]).min(initial=1)
         # No period follows to take a share of the last row.
         ends = np.r_[times, min(last, edges[-1]) if edges[-1] > times[-1] else last]
-        cuts = np.union1d(ends, edges)
-        cuts = cuts[(cuts >= max(ends[0], edges[0])) & (cuts <= min(ends[-1], edges[-1]))]
-        middle, length = (cuts[1:] + cuts[:-1]) / 2, np.diff(cuts)
-        period, row = (np.searchsorted(bounds, cuts[:-1], "right") - 1 for bounds in (edges, ends))
-        span = np.diff(ends)[row]
-        length = np.where(span > longest_gap, 0, length)
-        toward_next = (middle - ends[row]) / span
-
-        def matrix(weights: np.ndarray, rows: np.ndarray) -> csr_array:
-            return csr_array((weights, (period, rows)), (len(edges) - 1, len(times)))
-
-        following = np.minimum(row + 1, len(times) - 1)
-        linear = matrix(length * (1 - toward_next), row) + matrix(length * toward_next, following)
+        held, linear, shared = _integrals(ends, edges, longest_gap)
         stamped = _whole_rows(np.searchsorted(times, edges), np.ones(len(times)))
-        return cls(matrix(length, row), linear, matrix(length / span, row), stamped, np.diff(edges))
+
+        spans = np.where(np.diff(times) > longest_gap, 0, np.diff(times))
+        step = max(1, spans.sum() / (MOST_STEPS_PER_ROW * len(times)))
+        places = np.r_[0, np.rint(spans / step).clip(1).cumsum()].astype(int)
+        every_step = np.interp(np.arange(places[-1] + 1), places, times)
+        _, whole, _ = _integrals(np.r_[every_step, ends[-1]], edges, longest_gap)
+        missed = whole - csr_array((linear.data, places[linear.indices], linear.indptr), whole.shape)
+        return cls(held, linear, shared, stamped, np.diff(edges), missed)
+
+
+def _integrals(ends: np.ndarray, edges: np.ndarray, longest_gap: float) -> tuple[csr_array, csr_array, csr_array]:
+    """The weights `held`, `linear` and `shared`, of rows that each last from one of the `ends` to the next."""
+    cuts = np.union1d(ends, edges)
+    cuts = cuts[(cuts >= max(ends[0], edges[0])) & (cuts <= min(ends[-1], edges[-1]))]
+    middle, length = (cuts[1:] + cuts[:-1]) / 2, np.diff(cuts)
+    period, row = (np.searchsorted(bounds, cuts[:-1], "right") - 1 for bounds in (edges, ends))
+    span = np.diff(ends)[row]
+    length = np.where(span > longest_gap, 0, length)
+    toward_next = (middle - ends[row]) / span
+
+    def matrix(weights: np.ndarray, rows: np.ndarray) -> csr_array:
+        return csr_array((weights, (period, rows)), (len(edges) - 1, len(ends) - 1))
+
+    following = np.minimum(row + 1, len(ends) - 2)
+    linear = matrix(length * (1 - toward_next), row) + matrix(length * toward_next, following)
+    return matrix(length, row), linear, matrix(length / span, row)
 
 
 def _whole_rows(first_rows: np.ndarray, counts: np.ndarray) -> csr_array:

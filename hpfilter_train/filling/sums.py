@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, product
 
 import numpy as np
@@ -63,8 +64,10 @@ class PeriodSums:
         if options.interval is not None:
             count = min(max(math.ceil(round(DRAWS_OUTSIDE / (1 - options.interval), 6)), FEWEST_DRAWS), MOST_DRAWS)
         drawn = np.empty((max(count, options.samples or 0), *mean.shape))
-        for target, curve in zip(drawn, islice(draws, len(drawn)), strict=True):
-            target[:] = summing.result(summing.integrals(curve))
+        # All pieces take the same starts, so that series which move together get errors that do.
+        starts = np.random.default_rng(options.seed or 0).integers(2 * curves.fill.shape[1], size=len(drawn))
+        for target, curve, start in zip(drawn, islice(draws, len(drawn)), starts, strict=True):
+            target[:] = summing.result(summing.with_interpolation_error(curve, start))
         # A period without a row has no cell to draw, and would seem to be known exactly.
         drawn[:, :, ~weights.has_rows] = np.nan
         samples = tuple(drawn[: options.samples or 0].copy())
@@ -92,6 +95,7 @@ class _Summing:
         self._rising = [index for index, kind in enumerate(kinds) if kind is Kind.TOTAL and is_sum]
         is_amount = np.array([kind is Kind.AMOUNT or index in self._rising for index, kind in enumerate(kinds)])
         is_linear = np.array([kind in (Kind.PLAIN, Kind.ANGLE, Kind.TOTAL) for kind in kinds]) & ~is_amount
+        self._is_linear, self._missed = is_linear, weights.missed
         self._of_values = [
             (weights.linear, is_linear),
             (weights.shared, is_amount),
@@ -110,13 +114,40 @@ class _Summing:
 
     def integrals(self, curve: np.ndarray) -> np.ndarray:
         """`[N, periods, C]`, which are linear in the cells. An angle's is a complex number."""
+        return _weighted(self._integrands(curve), self._of_values)
+
+    def with_interpolation_error(self, curve: np.ndarray, start: int) -> np.ndarray:
+        """The integrals, plus a block bootstrap of what the line misses between rows that lie far apart.
+
+        The curve's rows from `start` on stand for a record that skips no step, and lose the steps that the data skip.
+        """
+        if not self._missed.nnz:
+            return self.integrals(curve)
+        terms, missed, steps = self._integrands(curve), self._missed, curve.shape[1]
+        record = np.take_along_axis(terms, self._known_rows, axis=1)
+        moved = csr_array(
+            (missed.data, _mirrored(missed.indices + start, steps), missed.indptr), (len(self._time[0]), steps)
+        )
+        drawn = _weighted(terms, self._of_values) + _weighted(record, [(moved, self._is_linear)])
+        # A mean within the curve's range keeps its bounds.
+        lowest, highest = (self._time * extreme(record.real, axis=1, keepdims=True) for extreme in (np.min, np.max))
+        drawn.real = np.where(self._is_linear, drawn.real.clip(lowest, highest), drawn.real)
+        return drawn
+
+    @cached_property
+    def _known_rows(self) -> np.ndarray:
+        """`[N, T, C]`: the rows in which each column has a value, back and forth until they are as many as all rows."""
+        places = _mirrored(np.arange(self._known.shape[1])[:, None], self._known.sum(axis=1, keepdims=True))
+        return np.take_along_axis(np.argsort(~self._known, axis=1, kind="stable"), places, axis=1)
+
+    def _integrands(self, curve: np.ndarray) -> np.ndarray:
         terms = np.where(self._known, self._terms(curve), 0)
         if self._quantities.angles:
             terms = terms.astype(complex)
             for index in self._quantities.angles:
                 turns = terms[..., index] / self._quantities.each[index].turn
                 terms[..., index] = np.exp(1j * math.tau * turns) * self._known[..., index]
-        return _weighted(terms, self._of_values)
+        return terms
 
     def result(self, integrals: np.ndarray) -> np.ndarray:
         result = integrals.real / (1 if self._is_sum else self._time)
@@ -137,10 +168,16 @@ class _Summing:
         return terms
 
 
+def _mirrored(places: np.ndarray, count: np.ndarray | int) -> np.ndarray:
+    """Into the range of `count`, by running back and forth through it."""
+    cycle = np.maximum(2 * count - 2, 1)
+    return np.minimum(places % cycle, -places % cycle)
+
+
 def _weighted(cells: np.ndarray, matrices: list[tuple[csr_array, np.ndarray]]) -> np.ndarray:
     """`[N, periods, C]`, from `cells [N, T, C]` and each matrix with a mask of its channels."""
     count, steps, channels = cells.shape
-    result = np.empty((matrices[0][0].shape[0], count, channels), np.result_type(cells, float))
+    result = np.zeros((matrices[0][0].shape[0], count, channels), np.result_type(cells, float))
     for matrix, own in matrices:
         if own.any():
             by_step = cells.swapaxes(0, 1) if own.all() else cells.swapaxes(0, 1)[..., own]

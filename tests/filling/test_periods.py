@@ -207,3 +207,21 @@ def test_the_closing_message_counts_the_cells_of_the_file(tmp_path, capsys):
     cube = xr.load_dataset(tmp_path / "in.nc")
     helpers.fill(tmp_path / "in.nc", "--mean", "1Y", "--order", 1, output="means.nc")
     assert f" {int(cube['nir'].isnull().sum())} cells filled" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("memory", [0.0, 0.95])
+def test_the_interval_of_uneven_steps_holds_what_lies_between_the_rows(memory):
+    rng, rows = np.random.default_rng(0), 24 * 400
+    truth = hourly(x=wandering(rng, rows, memory))
+    given = truth[~outages(rows, 9, 23)]
+    given = given.set_axis(given.index + pd.to_timedelta(rng.integers(0, 900, len(given)), "s")).rename_axis("time")
+    days = fill(given, Linear(), mean="1D", interval=0.9)
+    # The resampled rows jump where the data skip steps, so a smooth series gets a slightly wide interval.
+    assert 0.85 <= truth["x"].resample("D").mean().between(days["x_lower"], days["x_upper"]).mean() <= 0.97
+
+
+def test_the_means_of_uneven_steps_keep_their_bounds():
+    rng = np.random.default_rng(0)
+    given = pd.DataFrame({"hour": rng.exponential(size=300).cumsum(), "x": rng.normal(size=300).clip(0)})
+    means = fill(given, Linear(), time="hour", mean=4, samples=20, kind="x=plain", bounds="x=0:9", merge_within=0)
+    assert means.filter(like="sample").min(axis=None) == 0
