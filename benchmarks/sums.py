@@ -29,8 +29,17 @@ from hpfilter_train.io.objects import open_object
 from hpfilter_train.io.options import ReadOptions
 
 LEVEL, DRAWS, DRAWS_FOR_STEPS = 0.9, 200, 5
-PERIODS = {"Days": "D", "Months": "M"}
+PERIODS = {"Days covered": "D", "Months covered": "M"}
 MISSING_DAYS = 0.3
+# Each measure's target, and how it is printed.
+TARGETS = {
+    "Days covered": (0.85, 0.95, ".0%"),
+    "Months covered": (0.85, 0.95, ".0%"),
+    "Bias": (-0.03, 0.03, "+.3f"),
+    "The fill's bias": (-0.03, 0.03, "+.3f"),
+    "Bias in standard errors": (-2, 2, "+.1f"),
+    "Steps": (0.75, 1.33, ".2f"),
+}
 
 
 def score(data: DataSet, pattern: str, seed: int) -> dict[str, float]:
@@ -48,7 +57,7 @@ def score(data: DataSet, pattern: str, seed: int) -> dict[str, float]:
 
     covered: dict[str, list[np.ndarray]] = {name: [] for name in starts}
     bias = steps = true_steps = 0.0
-    rows = slice(0, 0)
+    rows, totals = slice(0, 0), np.zeros(DRAWS)
     for curves, draws in job.sampling.pieces(series, estimate):
         rows = slice(rows.stop, rows.stop + len(curves.series))
         truth, unit, own = data.values[rows].astype(float), data.unit[rows], hidden[rows]
@@ -59,35 +68,40 @@ def score(data: DataSet, pattern: str, seed: int) -> dict[str, float]:
         for number, curve in enumerate(islice(draws, DRAWS)):
             if number < DRAWS_FOR_STEPS:
                 steps += np.abs(np.diff(curve / unit, axis=1))[is_step].sum() / DRAWS_FOR_STEPS
+            error = np.where(own, (curve - truth) / unit, 0)
+            totals[number] += error.sum()
             for name, first in starts.items():
-                errors[name].append(np.add.reduceat(np.where(own, (curve - truth) / unit, 0), first, axis=1))
+                errors[name].append(np.add.reduceat(error, first, axis=1))
         for name, first in starts.items():
             below, above = np.quantile(errors[name], [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0, method="weibull")
             covered[name].append(((below < 1e-6) & (above > -1e-6))[np.logical_or.reduceat(own, first, axis=1)])
     return {name: np.concatenate(parts).mean() for name, parts in covered.items()} | {
-        "bias": bias / hidden.sum(),
-        "fill's bias": ((estimate.mean - data.values) / data.unit)[hidden].mean(),
-        "steps": steps / true_steps,
+        "Bias": bias / hidden.sum(),
+        "The fill's bias": ((estimate.mean - data.values) / data.unit)[hidden].mean(),
+        "Bias in standard errors": bias / totals.std(),
+        "Steps": steps / true_steps,
     }
 
 
 def print_cases(cases: list[tuple[DataSet, str]], seed: int) -> None:
-    def print_row(name: str, pattern: str, found: pd.Series) -> None:
-        coverage = ["–" if np.isnan(found[period]) else f"{found[period]:.0%}" for period in PERIODS]
-        row(
-            name,
-            pattern,
-            *coverage,
-            *(f"{found[key]:+.3f}" for key in ("bias", "fill's bias")),
-            f"{found['steps']:.2f}",
-        )
-
-    header("Set", "Hidden", *(f"{name} covered" for name in PERIODS), "Bias", "The fill's bias", "Steps")
+    header("Set", "Hidden", *TARGETS)
     scores = []
     for data, pattern in cases:
-        scores.append(pd.Series(dict.fromkeys(PERIODS, np.nan) | score(data, pattern, seed)))
-        print_row(data.name, pattern, scores[-1])
-    print_row("Mean", f"{len(cases)} cases", pd.DataFrame(scores).mean())
+        found = score(data, pattern, seed)
+        row(
+            data.name,
+            pattern,
+            *(f"{found[name]:{form}}" if name in found else "–" for name, (*_, form) in TARGETS.items()),
+        )
+        scores.append(found)
+
+    header("Measure", "Target", "Mean", "Range", "Cases on target")
+    for name, column in pd.DataFrame(scores).items():
+        (low, high, form), values = TARGETS[name], column.dropna()
+        target, extremes = (
+            f"{one:{form}} to {other:{form}}" for one, other in ((low, high), (values.min(), values.max()))
+        )
+        row(name, target, f"{values.mean():{form}}", extremes, f"{values.between(low, high).sum()} of {len(values)}")
 
 
 def print_rain(data: DataSet, channel: str, seed: int) -> None:
@@ -98,13 +112,20 @@ def print_rain(data: DataSet, channel: str, seed: int) -> None:
     day = np.unique(dates.astype("datetime64[D]"), return_inverse=True)[1]
     is_lost = (np.random.default_rng(seed).random((len(truth), day.max() + 1)) < MISSING_DAYS)[:, day, None]
     given = Table(replace(data, dates=dates), np.where(is_lost, np.nan, truth)).given
+    true_sums = np.nansum(truth, axis=(1, 2))
+
+    def print_errors(label: str, ratios: pd.Series | np.ndarray, covered: str) -> None:
+        error = ratios - 1
+        row(label, len(error), f"{error.mean():+.1%}", f"{abs(error).mean():.1%}", (abs(error) <= 0.08).sum(), covered)
+
     header("Rain", "Gauges", "Mean error", "Mean absolute error", "Within 8%", "Covered")
+    scaled_up = np.nanmean(np.where(is_lost, np.nan, truth), axis=(1, 2)) / np.nanmean(truth, axis=(1, 2))
+    print_errors("The observed days, scaled up", scaled_up, "–")
     for label, independent in (("All gauges together", False), ("Each gauge alone", True)):
         sums = fill(given, sum="1Y", interval=LEVEL, kind="v0=amount", independent=independent)
-        ratios = sums.filter(like="v0").div(np.nansum(truth, axis=(1, 2)), axis=0)
-        error, covered = ratios["v0"] - 1, (ratios["v0_lower"] <= 1) & (ratios["v0_upper"] >= 1)
-        shares = (f"{share.mean():.0%}" for share in (error.abs() <= 0.08, covered))
-        row(label, len(ratios), f"{error.mean():+.1%}", f"{error.abs().mean():.1%}", *shares)
+        ratios = sums.filter(like="v0").div(true_sums, axis=0)
+        covered = (ratios["v0_lower"] <= 1) & (ratios["v0_upper"] >= 1)
+        print_errors(label, ratios["v0"], str(covered.sum()))
 
 
 def print_flux(data: DataSet) -> None:
