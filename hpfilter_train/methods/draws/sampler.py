@@ -10,7 +10,7 @@ import numpy as np
 
 from hpfilter_train.data.derived import Derived, with_totals
 from hpfilter_train.data.estimate import Estimate
-from hpfilter_train.data.own_gaps import like_own_gaps
+from hpfilter_train.data.own_gaps import like_own_clouds, like_own_gaps
 from hpfilter_train.data.quantities import Kind, Quantities
 from hpfilter_train.data.series import Series
 from hpfilter_train.data.splits import hold_out
@@ -37,14 +37,23 @@ class Folds:
         cls, method: Method, series: Series, quantities: Quantities, derived: Sequence[Derived], most: int
     ) -> Folds:
         whole = with_rates(without_huge_values(series, (False,)).values, series, quantities)
+        # The blend of a table learns from whatever it fills. That of an image keeps regressions for the sample's dates,
+        # and so has to be fitted without the hidden cells.
+        is_image = method.context.halo > 0 and series.positions is not None
         folds = []
-        for number in range(int(np.clip(FOLD_CELLS // whole.size, FEWEST_FOLDS, most))):
-            hidden = like_own_gaps(series.observed, np.random.default_rng([number, 2]))
+        for number in range(FEWEST_FOLDS if is_image else int(np.clip(FOLD_CELLS // whole.size, FEWEST_FOLDS, most))):
+            rng = np.random.default_rng([number, 2])
+            if is_image:
+                # Gaps that are moved one by one would leave clear pixels inside each cloud.
+                hidden = like_own_clouds(series.observed, series.positions, number, rng)
+            else:
+                hidden = like_own_gaps(series.observed, rng)
             visible = hold_out(series, with_totals(hidden, list(derived))).series
             with warnings.catch_warnings():
                 # They would be about gaps that the data do not have.
                 warnings.simplefilter("ignore")
-                folds.append(GapCells.of(visible, method.predict(visible), quantities))
+                fitted = method.fit(visible) if is_image else method
+                folds.append(GapCells.of(visible, fitted.predict(visible), quantities))
         return cls(GapCells.joined(folds, len(series)), np.concatenate([whole[fold.index] for fold in folds]))
 
 
