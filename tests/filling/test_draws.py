@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy.signal import lfilter
 
 from hpfilter_train import fill
@@ -121,3 +122,13 @@ def test_a_small_series_with_few_observations_keeps_its_size_beside_large_ones()
     given = pd.DataFrame({"site": np.arange(8).repeat(40), "year": np.tile(years, 8), "x": values.ravel()})
     means = fill(given, id="site", time="year", mean=40, fill_absent=True)
     assert means["x"][0] == pytest.approx(1, abs=0.6)
+
+
+def test_the_mean_of_an_overcast_image_varies_as_much_as_it_errs():
+    rng, dates = np.random.default_rng(0), pd.date_range("2023-01-01", periods=90)
+    values = rng.standard_normal((90, 1, 1)) + 0.3 * rng.standard_normal((90, 8, 8))
+    truth = xr.DataArray(values, {"time": dates, "y": np.arange(8), "x": np.arange(8)}, name="v")
+    overcast = xr.DataArray(np.arange(90) % 4 == 2, {"time": dates})
+    means = fill(truth.where(~overcast).to_dataset(), samples=10).mean(["y", "x"]).to_dataframe()[overcast.to_numpy()]
+    errors = truth.mean(["y", "x"])[overcast].to_numpy() - means["v"]
+    assert (draws_of(means, "v") - means[["v"]].to_numpy()).std() == pytest.approx(errors.std(), rel=0.3)

@@ -34,9 +34,9 @@ class Marginals:
     quantiles: np.ndarray  # [C, depths, heights, SCORES], in multiples of a cell's scale
 
     @classmethod
-    def fit(cls, cells: GapCells, errors: np.ndarray, quantities: Quantities) -> Marginals:
-        """`errors` are NaN in the cells that were not hidden."""
-        hidden = _Hidden(errors, cells.weight, cells.gap)
+    def fit(cls, cells: GapCells, errors: np.ndarray, events: np.ndarray, quantities: Quantities) -> Marginals:
+        """`errors` are NaN in the cells that were not hidden. Those of one of the `events` count as one gap."""
+        hidden = _Hidden(errors, cells.weight, events)
         depth, known = _depth(cells), np.flatnonzero(np.isfinite(errors) & (cells.weight > 0))
         is_plain = np.array([quantity.kind is Kind.PLAIN for quantity in quantities])[cells.channel]
         pooled = known[is_plain[known] & (cells.height[known] > 0)]

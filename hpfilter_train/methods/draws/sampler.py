@@ -70,7 +70,11 @@ class Sampler:
     def fit(cls, folds: Folds, series: Series, quantities: Quantities) -> Sampler:
         cells = folds.cells
         errors = np.where(cells.weight > 0, cells.errors(folds.truth, quantities), np.nan)
-        marginals = Marginals.fit(cells, errors, quantities)
+        # The pixels of one date err together.
+        events = (
+            cells.gap if series.positions is None else cells.row // len(series) * series.values.shape[1] + cells.step
+        )
+        marginals = Marginals.fit(cells, errors, events, quantities)
         strata = marginals.strata(cells)
         scores = marginals.scores(strata, errors)
         copula = Copula.fit(cells, scores, _untied(marginals, strata, cells), series)
