@@ -113,7 +113,8 @@ class _Forecaster:
         size *= 1 + DOUBT / (WORTH[fitted, 0] * self.errors.count[fitted, columns]).clip(1)
         alone, helped = (one.factors[:, fitted, columns] for one in (self.alone, self.helped))
         margins = size * np.where(left < HELPED, np.sqrt(left * surprise) * helped, alone)
-        margins = np.minimum(margins, history.largest_error(fill, times, origin, columns))
+        floor, ceiling = history.range_at(times, origin, columns)
+        fill, margins = fill.clip(floor, ceiling), np.minimum(margins, ceiling - floor)
         usual = self.shortfall.usual(times, origin, columns)
         return np.vstack([fill, margins, self.shortfall.predict(fill, usual, left < HELPED, fitted, columns)])
 

@@ -83,13 +83,14 @@ class History:
     def _ceiling_at_rest(self, cells: tuple[np.ndarray, np.ndarray] | slice = slice(None)) -> np.ndarray:
         return self.lowest[cells] + AT_REST * (self.highest[cells] - self.lowest[cells])
 
-    def largest_error(self, fill: np.ndarray, times: np.ndarray, known: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """That a `fill` can have at hours when its column rests, as sunlight does at night; else infinite."""
-        if self._activity is None:
-            return np.full_like(fill, np.inf)
-        now, later = (self._activity.at(times + shift, known, columns) for shift in (0, self._activity.period / 2))
+    def range_at(self, times: np.ndarray, known: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """That of a column at hours when it rests, as sunlight does at night. At others it is infinite."""
+        rests = np.zeros(len(times), bool)
+        if self._activity is not None:
+            now, later = (self._activity.at(times + shift, known, columns) for shift in (0, self._activity.period / 2))
+            rests = (now < RARELY) & (later > OFTEN)
         floor, ceiling = self.lowest[known, columns], self._ceiling_at_rest((known, columns))
-        return np.where((now < RARELY) & (later > OFTEN), np.maximum(fill - floor, ceiling - fill), np.inf)
+        return np.where(rests, floor, -np.inf), np.where(rests, ceiling, np.inf)
 
     def _of_rows(self, change: np.ndarray) -> Iterator[np.ndarray]:
         """The slopes first, which a forecast multiplies by its horizon."""
