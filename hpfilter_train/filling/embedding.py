@@ -34,5 +34,5 @@ def embed(model: StoredModel, data: object, times: ArrayLike | None, options: Ma
             "train on data like these."
         )
     encoded = model.encode(model.profile.prepare(series))
-    encoded[np.arange(encoded.shape[1]) >= series.length_of_each()[:, None]] = np.nan
+    encoded[~series.real_steps()] = np.nan
     return encoded

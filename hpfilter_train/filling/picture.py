@@ -47,7 +47,7 @@ def longest_gaps(series: Series, smooth: bool = False) -> list[tuple[int, slice,
     steps = np.arange(series.values.shape[1])
     observed = series.observed
     before, after = gap_ends(observed, steps)
-    is_real = (steps < series.length_of_each()[:, None])[..., None]
+    is_real = series.real_steps()[..., None]
     after = np.minimum(after, series.length_of_each()[:, None, None] - 1)
     lengths = np.where(is_real & observed.any(axis=1, keepdims=True), after - before, -1)
     # Gaps that hold a rejected reading come first.

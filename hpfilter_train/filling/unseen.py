@@ -96,7 +96,7 @@ def find_censored(series: Series) -> list[Censored]:
     if series.positions is not None:
         return []
     observed = series.observed
-    is_real = (np.arange(1, observed.shape[1]) < series.length_of_each()[:, None])[..., None]
+    is_real = series.real_steps()[:, 1:, None]
     gap_counts = (observed[:, :-1] & ~observed[:, 1:] & is_real).sum(axis=1)
     found = []
     for row, channel in np.argwhere((gap_counts >= FEWEST_EDGES) & (observed.sum(axis=1) * TOP >= FEWEST_EDGES)):

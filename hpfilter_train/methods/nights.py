@@ -75,7 +75,7 @@ def _nights(series: Series) -> Iterator[_Night]:
     if series.dates is None or series.values.shape[1] < FEWEST_SLOTS * FEWEST_OBSERVATIONS:
         return
     days = (np.atleast_2d(series.dates) - np.datetime64(0, "s")) / np.timedelta64(1, "D")
-    is_real = np.arange(1, days.shape[1]) < series.length_of_each()[: len(days), None]
+    is_real = series.real_steps()[: len(days), 1:]
     step = np.median(np.diff(days)[is_real]) if is_real.any() else np.inf
     slots = min(round(1 / step), MOST_SLOTS) if step > 0 else 0
     if slots < FEWEST_SLOTS:

@@ -95,8 +95,7 @@ class Placement:
         """`[N, T, C]`: for each real, unobserved cell of the series its index among the panel's `cells`; else −1."""
         entries = np.full((*panel.values.shape[:2], panel.channel_count), -1, np.int32)
         entries[cells] = np.arange(len(cells[0]))
-        is_real = np.arange(series.values.shape[1]) < series.length_of_each()[:, None]
-        return np.where(is_real[..., None] & ~series.observed, self.back(entries), -1)
+        return np.where(series.real_steps()[..., None] & ~series.observed, self.back(entries), -1)
 
     def values_back(self, cells: np.ndarray, channels: int) -> np.ndarray:
         """The panel's `cells` in the series' places and units."""

@@ -47,7 +47,7 @@ class GapCells:
         values = with_rates(without_huge_values(series, (False,)).values, series, quantities)
         is_gap = np.isnan(with_rates(series.values, series, quantities))
         fit = with_rates(np.where(series.observed, series.values, estimate.mean), series, quantities)
-        is_real = (np.arange(values.shape[1]) < series.length_of_each()[:, None])[..., None]
+        is_real = series.real_steps()[..., None]
         is_drawn = np.array([quantity.kind in DRAWN for quantity in quantities])
         row, channel, step = np.nonzero((is_gap & np.isfinite(fit) & is_real & is_drawn).swapaxes(1, 2))
         cells = (row, step, channel)

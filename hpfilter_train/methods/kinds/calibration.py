@@ -32,7 +32,7 @@ Folds = Sequence[tuple[Holdout, np.ndarray]]
 
 def channels_to_calibrate(quantities: Quantities, series: Series) -> list[int]:
     """Amounts with a gap, and totals with one before the first or after the last reading."""
-    missing = ~series.observed & (np.arange(series.values.shape[1]) < series.length_of_each()[:, None])[..., None]
+    missing = ~series.observed & series.real_steps()[..., None]
     at_an_end = missing[:, 0] | missing[np.arange(len(series)), series.length_of_each() - 1]
     needs = {Kind.AMOUNT: missing.any(axis=(0, 1)), Kind.TOTAL: at_an_end.any(axis=0)}
     return [index for index, one in enumerate(quantities) if one.kind in needs and needs[one.kind][index]]

@@ -53,7 +53,7 @@ class OneSidedForecast:
     def predict(self, series: Series) -> Estimate:
         cells = series.values if series.covariates is None else np.concatenate([series.values, series.covariates], 2)
         clock, lengths = clock_of(series), series.length_of_each()
-        is_real = np.arange(cells.shape[1]) < lengths[:, None]
+        is_real = series.real_steps()
         is_dated, level = series.dates is not None, self.level or DEFAULT_LEVEL
         has_data = ~np.isnan(cells).all(axis=2)
         # Pixels share the estimators' rows with whichever others are in their block, so for them every date counts.

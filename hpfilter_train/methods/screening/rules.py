@@ -30,7 +30,7 @@ class Rules:
 
     def __call__(self, series: Series) -> np.ndarray:
         reasons = np.zeros(series.values.shape, np.uint8)
-        is_real = np.arange(series.values.shape[1]) < series.length_of_each()[:, None]
+        is_real = series.real_steps()
         for index, kind in enumerate(self.kinds):
             values, own = series.values[..., index], reasons[..., index]
             if self.stuck and kind in MAY_STICK:
